@@ -1,0 +1,1 @@
+"""Distance metric learning under covariate shift and from a single class."""

@@ -1,0 +1,65 @@
+"""Run an experiment over a grid of settings and paired repeats."""
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from mlutils.core.parallel import block_threads
+
+Trial = Callable[..., Iterable[Mapping[str, Any]]]
+
+
+def run_repeats(
+    trial: Trial, n_repeats: int, *, n_jobs: int = -1, **grid: Iterable[Any]
+) -> pd.DataFrame:
+    """Call ``trial(seed, **setting)`` for every setting in a grid, and every seed.
+
+    A trial draws one split from its seed and scores every method on it, which is
+    what makes the results paired. Trials run on joblib, so inside
+    ``joblib.parallel_config(backend="dask")`` they run on a Dask cluster, with the
+    same results. A progress bar appears after two seconds.
+
+    Parameters
+    ----------
+    trial : callable
+        Returns or yields one dictionary for each row of results.
+    n_repeats : int
+        The seeds are 0, 1, ..., ``n_repeats - 1``.
+    n_jobs : int, default=-1
+        The number of workers; -1 means one for each core.
+    **grid : iterable
+        The values to try for each keyword argument of `trial`.
+
+    Returns
+    -------
+    DataFrame
+        The settings, then ``repeat`` (the seed), then the trial's own keys.
+
+    Examples
+    --------
+    >>> def trial(seed, size):
+    ...     yield {"method": "sum", "value": size + seed}
+    >>> run_repeats(trial, 2, size=[10], n_jobs=1)
+       size  repeat method  value
+    0    10       0    sum     10
+    1    10       1    sum     11
+    """
+    combinations = itertools.product(*grid.values())
+    settings = [dict(zip(grid, values, strict=True)) for values in combinations]
+    jobs = [
+        delayed(_run)(trial, seed, s) for s in settings for seed in range(n_repeats)
+    ]
+    results = Parallel(n_jobs=n_jobs, return_as="generator")(jobs)
+    progress = tqdm(results, total=len(jobs), delay=2, mininterval=1, leave=False)
+    return pd.DataFrame([row for rows in progress for row in rows])
+
+
+def _run(trial: Trial, seed: int, setting: dict[str, Any]) -> list[dict[str, Any]]:
+    # BLAS rounds differently on different numbers of threads; one keeps the results
+    # the same on every backend.
+    with block_threads(1):
+        return [{**setting, "repeat": seed, **row} for row in trial(seed, **setting)]
