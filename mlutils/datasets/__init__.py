@@ -1,0 +1,23 @@
+"""Bundled data, toy generators and image features. Nothing is downloaded."""
+
+from mlutils.datasets.corel import load_corel
+from mlutils.datasets.dct import CELL_EDGES, CellEdges, block_statistics, dct_histogram
+from mlutils.datasets.mnist import load_mnist
+from mlutils.datasets.selection import select_biased
+from mlutils.datasets.tables import UCI_NAMES, load_uci, load_wine_quality
+from mlutils.datasets.toys import make_gaussian_layout, make_two_regions
+
+__all__ = [
+    "CELL_EDGES",
+    "UCI_NAMES",
+    "CellEdges",
+    "block_statistics",
+    "dct_histogram",
+    "load_corel",
+    "load_mnist",
+    "load_uci",
+    "load_wine_quality",
+    "make_gaussian_layout",
+    "make_two_regions",
+    "select_biased",
+]
