@@ -1,0 +1,110 @@
+"""Laplacian regularised metric learning."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, product
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from sklearn.utils import check_random_state
+
+from mlutils.core.neighbors import laplacian_scatter
+from mlutils.core.validation import Floats, Indices, Seed, check_number
+from mlutils.metric.pairs import pair_scatters
+from mlutils.metric.selection import choose_setting
+from mlutils.metric.semisupervised import SemiSupervisedLearner
+
+_GAMMA_S = (1.0, 10.0)
+_GAMMA_D = (0.0, 0.1, 1.0)
+_RIDGES = (10.0, 1.0, 0.1, 1e-2, 1e-4, 1e-6)
+
+
+class LRML(SemiSupervisedLearner):
+    """Minimise tr(BM) − log det M, where B = XᵀLX + γₛC_S − γ_d C_D + εI.
+
+    The solution is M = B⁻¹. L is the Laplacian of the neighbour graph of all rows,
+    labelled or not, and C_S and C_D are the scatters of all similar and dissimilar
+    pairs. Each of the three is divided by its number of pairs, so that the weights
+    mean the same at any sample size.
+
+    Parameters
+    ----------
+    gamma_s, gamma_d : float or "auto", default="auto"
+        The weights of the similar and the dissimilar pairs.
+    ridge : float or "auto", default="auto"
+        ε is whatever lifts B's least eigenvalue to zero, plus `ridge` times the mean
+        eigenvalue of XᵀLX + γₛC_S. A large ridge gives the Euclidean metric.
+    n_neighbors : int, default=6
+        The neighbours of each row in the graph.
+    rescale : bool, default=True
+        Remove each column's unit first.
+    random_state : int, RandomState or None, default=0
+        Draws the folds. Whatever is "auto" is chosen from a small grid, by the
+        nearest-neighbour error in three-fold cross-validation on the labelled rows.
+
+    Attributes
+    ----------
+    gamma_s_, gamma_d_, ridge_ : float
+        The values used.
+
+    References
+    ----------
+    Hoi, Liu and Chang (2010). Semi-supervised distance metric learning for
+    collaborative image retrieval and clustering. ACM TOMCCAP 6(3).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> LRML().fit(X[::10], y[::10], X_unlabeled=X[1::2]).transform(X).shape
+    (178, 13)
+    """
+
+    def __init__(
+        self,
+        gamma_s: float | str = "auto",
+        gamma_d: float | str = "auto",
+        ridge: float | str = "auto",
+        n_neighbors: int = 6,
+        rescale: bool = True,
+        random_state: Seed = 0,
+    ) -> None:
+        self.gamma_s = gamma_s
+        self.gamma_d = gamma_d
+        self.ridge = ridge
+        self.n_neighbors = n_neighbors
+        self.rescale = rescale
+        self.random_state = random_state
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, X_unlabeled: ArrayLike | None = None
+    ) -> Self:
+        """Learn the metric from labelled rows and, if given, unlabelled ones."""
+        check_number("gamma_s", self.gamma_s, 0, also=["auto"])
+        check_number("gamma_d", self.gamma_d, 0, also=["auto"])
+        check_number("ridge", self.ridge, 0, strict=True, also=["auto"])
+        Z, neighbors, codes, scaling = self._pool(X, y, X_unlabeled)
+        n, k = neighbors.shape
+        K = csr_array((np.ones(n * k), neighbors.ravel(), k * np.arange(n + 1)), (n, n))
+        K = K.maximum(K.T)
+        graph = laplacian_scatter(Z, K) / (K.sum() / 2)
+
+        def learn(rows: Indices, settings: Sequence[tuple]) -> Iterator[Floats]:
+            C_S, C_D, n_S, n_D = pair_scatters(Z[rows], codes[rows])
+            for (gamma_s, gamma_d), group in groupby(settings, lambda s: s[:2]):
+                pull = graph + gamma_s * C_S / max(n_S, 1)
+                values, vectors = np.linalg.eigh(pull - gamma_d * C_D / max(n_D, 1))
+                values -= min(values[0], 0)
+                unit = max(np.trace(pull), 1e-9 * values[-1]) / len(pull) or 1.0
+                for *_, ridge in group:
+                    yield vectors / np.sqrt(values + ridge * unit) @ vectors.T
+
+        given = self.gamma_s, self.gamma_d, self.ridge
+        grids = zip(given, (_GAMMA_S, _GAMMA_D, _RIDGES), strict=True)
+        settings = list(product(*(g if v == "auto" else [v] for v, g in grids)))
+        rng = check_random_state(self.random_state)
+        best = choose_setting(settings, learn, Z[: len(codes)], codes, rng)
+        self.gamma_s_, self.gamma_d_, self.ridge_ = best
+        self._set_components(next(learn(np.arange(len(codes)), [best])), scaling)
+        return self

@@ -1,0 +1,57 @@
+"""Choose among candidate maps by cross-validation on the training labels."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from mlutils.core.validation import Floats, Indices
+
+Setting = TypeVar("Setting")
+
+_FOLDS = 3
+# Rows scored, and rows searched, in each fold: more would not change the choice.
+_QUERIES, _REFERENCES = 300, 1500
+_POWER = 4
+
+
+def choose_setting(
+    settings: Sequence[Setting],
+    learn: Callable[[Indices, Sequence[Setting]], Iterable[Floats]],
+    X: Floats,
+    codes: Indices,
+    rng: np.random.RandomState,
+) -> Setting:
+    """Return the setting with the least smoothed 1-NN error on held-out rows.
+
+    ``learn(rows, settings)`` yields one map for each setting, from the labels of
+    those rows alone. The folds are stratified, and a tie goes to the earlier setting.
+    """
+    if len(settings) == 1:
+        return settings[0]
+    shuffled = rng.permutation(len(X))
+    folds = np.argsort(np.argsort(codes[shuffled], kind="stable")) % _FOLDS
+    losses = np.zeros(len(settings))
+    for fold in np.unique(folds):
+        train, held = shuffled[folds != fold], shuffled[folds == fold][:_QUERIES]
+        searched = train[:_REFERENCES]
+        mates = codes[held, None] == codes[searched]
+        queries, reference = X[held], X[searched]
+        for i, A in enumerate(learn(train, settings)):
+            losses[i] += _soft_errors(queries @ A.T, reference @ A.T, mates)
+    return settings[np.argmax(losses <= losses.min() + 1e-6)]
+
+
+def _soft_errors(queries: Floats, reference: Floats, mates: NDArray[np.bool]) -> float:
+    """Sum s⁸ / (s⁸ + o⁸), for the distances to the nearest mate and non-mate.
+
+    A count of errors would tie most settings on a small sample; this also sees by
+    how much each row is right or wrong.
+    """
+    squares = cdist(queries, reference, "sqeuclidean")
+    squares = squares / (squares.max() or 1.0) + 1e-18
+    same = np.where(mates, squares, 1).min(axis=1)
+    other = np.where(mates, 1, squares).min(axis=1)
+    return float(np.sum(1 / (1 + (other / same) ** _POWER)))
