@@ -1,0 +1,1 @@
+"""Our estimators beside their peers: speed, memory and accuracy."""

@@ -1,0 +1,1 @@
+"""Accuracy studies too slow for the tests; run each with `python -m`."""

@@ -1,0 +1,1 @@
+"""One module for each topic, whose CASES `python -m benchmarks` times."""
