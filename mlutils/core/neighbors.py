@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 
 from mlutils.core.parallel import block_threads, row_blocks
 from mlutils.core.validation import Floats, Indices
@@ -11,6 +12,95 @@ from mlutils.core.validation import Floats, Indices
 # Squared distances this close are a tie, which the earlier row wins. Otherwise a
 # change of units would reorder the neighbours on a grid, through rounding alone.
 _TIE = 1 - 1e-9
+# Queries and reference rows in one matrix product, whose result stays in cache.
+_BLOCK, _TILE = 256, 1024
+# Bounds that are compared at once, by vector instructions.
+_RUN = 32
+
+
+class NeighborIndex:
+    """Reference rows, prepared once for any number of searches.
+
+    A k-d tree (few features, many rows) or a float32 matrix product (otherwise)
+    rules out most rows. Those that remain are measured exactly from their
+    differences, so both routes give the same answer and equal rows are at distance
+    zero.
+    """
+
+    def __init__(self, reference: Floats) -> None:
+        self.reference = reference = np.ascontiguousarray(reference)
+        n, d = reference.shape
+        self._tree = KDTree(reference) if n >> d >= 200 else None
+        sample = np.sort(reference[:: 1 + n // 32], axis=0)
+        self._center = sample[len(sample) // 2].copy()
+        centred = reference - self._center
+        self._unit = max(centred.max(), -centred.min()) or 1.0
+        # A last column of norms lets one product give ‖r‖² − 2xᵀr.
+        self._coarse, norms = self._round(centred, last=0)
+        self._coarse *= -2
+        self._coarse[:, -1] = norms
+
+    def query(self, k: int, queries: Floats | None = None) -> tuple[Floats, Indices]:
+        """Search as `nearest` does."""
+        n, leave_out = len(self.reference), queries is None
+        if not 1 <= k <= n - leave_out:
+            raise ValueError(f"{n} rows are too few for {k} neighbours.")
+        rows = self.reference if queries is None else np.ascontiguousarray(queries)
+        own = np.arange(n) if leave_out else np.full(len(rows), -1)
+        squares = np.empty((len(rows), k))
+        indices = np.empty((len(rows), k), dtype=np.intp)
+
+        def search(at: slice) -> None:
+            squares[at], indices[at] = self._search(rows[at], own[at], k, k + 2)
+
+        width = _TILE if self._tree is None else k + _RUN
+        blocks = row_blocks(len(rows), min(n, width), _BLOCK * _TILE)
+        if len(blocks) == 1:
+            search(blocks[0])
+        else:
+            with block_threads(len(blocks)) as run:
+                list(run(search, blocks))
+        return np.sqrt(squares), indices
+
+    def _search(
+        self, rows: Floats, own: Indices, k: int, width: int
+    ) -> tuple[Floats, Indices]:
+        """Find the k best for each row, other than reference row `own`."""
+        squares = np.full((len(rows), k), np.inf)
+        indices = np.zeros((len(rows), k), dtype=np.intp)
+        if self._tree is None or 16 * width > min(len(self.reference), 4096):
+            self._scan(rows, own, squares, indices)
+            return squares, indices
+        distances, candidates = self._tree.query(rows, width)
+        _select_among(rows, own, self.reference, np.sort(candidates), squares, indices)
+        # A tie that reaches the last candidate may go on among rows not yet seen.
+        tied = np.sqrt(squares[:, -1]) >= _TIE * distances[:, -1]
+        if tied.any():
+            wider = self._search(rows[tied], own[tied], k, 4 * width)
+            squares[tied], indices[tied] = wider
+        return squares, indices
+
+    def _scan(
+        self, rows: Floats, own: Indices, squares: Floats, indices: Indices
+    ) -> None:
+        # A query that overflows float32 gets no bound and is measured in full.
+        with np.errstate(over="ignore", invalid="ignore"):
+            coarse, norms = self._round(rows - self._center, last=1)
+            for start in range(0, len(self.reference), _TILE):
+                bounds = coarse @ self._coarse[start : start + _TILE].T
+                tile = bounds, norms, self._unit**2, start
+                _select_bounded(rows, own, self.reference, *tile, squares, indices)
+
+    def _round(
+        self, centred: Floats, last: float
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Return float32 rows with one more column, and their shrunken norms."""
+        n, d = centred.shape
+        coarse = np.full((n, d + 1), last, dtype=np.float32)
+        part = np.multiply(centred, 1 / self._unit, out=coarse[:, :d])
+        # Twice the worst rounding of the product, so that no true neighbour is lost.
+        keep = np.float32(1 - 4 * (d + 5) * 2.0**-23)
+        return coarse, keep * np.einsum("ij,ij->i", part, part)
 
 
 def nearest(
@@ -19,70 +109,72 @@ def nearest(
     """Return the distances and indices of each query's k nearest reference rows.
 
     Without `queries`, each reference row gets its neighbours among the others.
-    A float32 matrix product rules out most rows, and those that remain are measured
-    exactly from their differences, so equal rows are at distance zero.
+    Of rows at the same distance, the earlier comes first.
     """
-    leave_out = queries is None
-    if not 1 <= k <= len(reference) - leave_out:
-        raise ValueError(f"{len(reference)} rows are too few for {k} neighbours.")
-    reference = np.ascontiguousarray(reference)
-    rows = reference if queries is None else np.ascontiguousarray(queries)
-    center = np.median(reference, axis=0)
-    unit = np.abs(reference - center).max() or 1.0
-    coarse = ((reference - center) / unit).astype(np.float32)
-    # Twice the worst rounding of the product, so that no true neighbour is lost.
-    keep = np.float32(1 - 4 * (reference.shape[1] + 4) * np.finfo(np.float32).eps)
-    norms = keep * np.einsum("ij,ij->i", coarse, coarse)
-    squares = np.full((len(rows), k), np.inf)
-    indices = np.zeros((len(rows), k), dtype=np.intp)
+    return NeighborIndex(reference).query(k, queries)
 
-    def search(block: slice) -> None:
-        # A query that overflows float32 gets no bound and is measured in full.
-        with np.errstate(over="ignore", invalid="ignore"):
-            part = ((rows[block] - center) / unit).astype(np.float32)
-            bounds = (-2 * part) @ coarse.T
-            bounds += norms
-            own = keep * np.einsum("ij,ij->i", part, part)
-        first = block.start if leave_out else -len(part)
-        found = squares[block], indices[block]
-        _select(rows[block], reference, bounds, own, unit**2, first, *found)
 
-    blocks = row_blocks(len(rows), len(reference))
-    with block_threads(len(blocks)) as run:
-        list(run(search, blocks))
-    return np.sqrt(squares), indices
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, inline="always")
+def _offer(
+    rows: Floats, i: int, reference: Floats, j: int, squares: Floats, indices: Indices
+) -> None:
+    """Insert reference row j among row i's best so far, if it belongs there."""
+    square = 0.0
+    for f in range(rows.shape[1]):
+        square += (rows[i, f] - reference[j, f]) ** 2
+    at = squares.shape[1] - 1
+    if square < _TIE * squares[i, at]:
+        while at > 0 and square < _TIE * squares[i, at - 1]:
+            squares[i, at], indices[i, at] = squares[i, at - 1], indices[i, at - 1]
+            at -= 1
+        squares[i, at], indices[i, at] = square, j
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _select(
+def _select_among(
     rows: Floats,
+    own: Indices,
     reference: Floats,
-    bounds: NDArray[np.float32],
-    own: NDArray[np.float32],
-    unit: float,
-    first: int,
+    candidates: Indices,
     squares: Floats,
     indices: Indices,
 ) -> None:
-    """Keep each row's k best; ``(bounds + own) * unit`` never exceeds a square."""
-    last = squares.shape[1] - 1
+    """Keep each row's best candidates, which come in ascending order."""
     for i in range(len(rows)):
-        limit = np.inf
-        for j in range(len(reference)):
-            if bounds[i, j] > limit or j == first + i:
-                continue
-            square = 0.0
-            for f in range(rows.shape[1]):
-                square += (rows[i, f] - reference[j, f]) ** 2
-            if square >= _TIE * squares[i, last]:
-                continue
-            at = last
-            while at > 0 and square < _TIE * squares[i, at - 1]:
-                squares[i, at], indices[i, at] = squares[i, at - 1], indices[i, at - 1]
-                at -= 1
-            squares[i, at], indices[i, at] = square, j
-            if np.isfinite(own[i]):
-                limit = squares[i, last] / unit - own[i] + 1e-35
+        for j in candidates[i]:
+            # The tree gives len(reference) where a distance overflows.
+            if j != own[i] and j < len(reference):
+                _offer(rows, i, reference, j, squares, indices)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _select_bounded(
+    rows: Floats,
+    own: Indices,
+    reference: Floats,
+    bounds: NDArray[np.float32],
+    norms: NDArray[np.float32],
+    unit: float,
+    start: int,
+    squares: Floats,
+    indices: Indices,
+) -> None:
+    """Keep each row's best; ``(bounds + norms) * unit`` never exceeds a square."""
+    width = bounds.shape[1]
+    for i in range(len(rows)):
+        shift = 1e-35 - norms[i] if np.isfinite(norms[i]) else np.inf
+        limit = np.float32(squares[i, -1] / unit + shift)
+        for run in range(0, width, _RUN):
+            if run + _RUN <= width:
+                far = np.int32(0)
+                for j in range(_RUN):
+                    far += np.int32(bounds[i, np.uintp(run + j)] > limit)
+                if far == _RUN:
+                    continue
+            for j in range(run, min(run + _RUN, width)):
+                if not bounds[i, np.uintp(j)] > limit and start + j != own[i]:
+                    _offer(rows, i, reference, start + j, squares, indices)
+                    limit = np.float32(squares[i, -1] / unit + shift)
 
 
 def neighbor_graph(X: Floats, k: int) -> csr_array:

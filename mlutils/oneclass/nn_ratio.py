@@ -1,0 +1,63 @@
+"""The nearest-neighbour distance, relative to the local spacing of normal rows."""
+
+import numpy as np
+
+from mlutils.core.neighbors import NeighborIndex
+from mlutils.core.validation import Floats, Indices
+from mlutils.oneclass.base import Detector
+from mlutils.oneclass.calibration import first_copies
+
+
+class NNRatio(Detector):
+    """Score x by s(x) = ‖x − x*‖ / ‖x* − NN(x*)‖, the "1-NN" method of Tax (2001).
+
+    Here x* is the training row nearest to x, and NN(x*) is the nearest to x* that
+    differs from it. Every training row serves as a neighbour; only the metric is
+    learnt on one fold.
+
+    Parameters
+    ----------
+    metric, reject_rate, calibration, random_state
+        See :class:`~mlutils.oneclass.base.Detector`, also for the attributes.
+
+    Examples
+    --------
+    >>> detector = NNRatio(calibration=None).fit([[0], [0], [1], [3]])
+    >>> detector.score_samples([[-2], [4]]).tolist()
+    [-2.0, -0.5]
+    """
+
+    _leaves_out = True
+
+    def _describe(self, Z: Floats, X: Floats) -> None:
+        kept = np.unique(first_copies(X))
+        rounding = super()._resolution(Z[kept])
+        while len(kept) > 1:
+            self._index = NeighborIndex(Z[kept])
+            self._spacing, self._next = self._index.query(min(2, len(kept) - 1))
+            # Rows that differ by rounding alone, or that the metric joins, are one.
+            twin = self._spacing[:, 0] <= rounding
+            twin &= self._next[:, 0] < np.arange(len(kept))
+            if not twin.any():
+                self._rows = X[kept]
+                self._counts = np.bincount(self._index.query(1, Z)[1][:, 0])
+                return
+            kept = kept[~twin]
+        raise ValueError("NNRatio needs two distinct rows, but all rows are equal.")
+
+    def _score(self, Z: Floats) -> Floats:
+        distances, indices = self._index.query(1, Z)
+        return distances[:, 0] / self._spacing[indices[:, 0], 0]
+
+    def _held_out(self, Z: Floats, copies: Indices) -> Floats:
+        own = self._index.query(1, Z)[1][:, 0]
+        star = self._next[own, 0]
+        # If x* has this very row as its neighbour, its spacing is to the next one.
+        spacing = self._spacing[star, np.where(self._next[star, 0] == own, -1, 0)]
+        return np.where(self._counts[own] > copies, 0, self._spacing[own, 0] / spacing)
+
+    def _anchors(self, Z: Floats) -> Floats:
+        return self._rows[self._index.query(1, Z)[1][:, 0]]
+
+    def _resolution(self, distinct: Floats) -> float:
+        return 1e-9  # a ratio has no unit
