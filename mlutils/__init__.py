@@ -1,5 +1,15 @@
 """Distance metric learning under covariate shift and from a single class."""
 
 from mlutils.metric import ITML, LRML, NCA, TopologyPreserving
+from mlutils.oneclass import SVDD, KMeansDistance, KNNDistance, NNRatio
 
-__all__ = ["ITML", "LRML", "NCA", "TopologyPreserving"]
+__all__ = [
+    "ITML",
+    "LRML",
+    "NCA",
+    "SVDD",
+    "KMeansDistance",
+    "KNNDistance",
+    "NNRatio",
+    "TopologyPreserving",
+]
