@@ -1,0 +1,114 @@
+"""NCA weighted by an estimated density ratio."""
+
+from typing import Any, ClassVar, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+
+from mlutils.core.validation import Seed, check_labels, check_number, check_rows
+from mlutils.core.weights import flatten
+from mlutils.metric.nca import NCA
+from mlutils.ratio.lsif import LSIF
+from mlutils.shift.target import unwrap
+
+
+class DMLPDR(NCA):
+    """Learn the metric for the target, from labelled rows of the source.
+
+    Maximises :class:`NCA`'s objective Σᵢ wᵢ log pᵢ, with pᵢⱼ ∝ wⱼ exp(−dᵢⱼ) and w an
+    estimate of p_target / p_source. The weights reach the metric alone; to have
+    them in the vote as well, use :class:`ShiftAwareKNN`.
+
+    The method as published is ``DMLPDR(alpha=0, rescale=False, init="identity")``.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The rank of the metric. Weights matter most when it is low.
+    ratio : density-ratio estimator, optional
+        It is cloned and fitted. By default :class:`LSIF`, with this estimator's
+        `rescale` and `random_state`.
+    objective, alpha, rescale, init, weight_on, batch_size, max_iter, tol, random_state
+        As in :class:`NCA`.
+    tau : float in [0, 1], default=1
+        Flattens the weights to w to the power τ; 0 gives plain NCA.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The map A, in the units of X; ``metric_`` is AᵀA.
+    weights_ : ndarray of shape (n_samples,)
+        The weights used, scaled to mean 1.
+    ratio_ : density-ratio estimator
+        The fitted ratio.
+
+    References
+    ----------
+    Lv, Li and Gao, "Distance metric learning with probability density ratio
+    estimation", Journal of Signal Processing, 2013.
+
+    Examples
+    --------
+    The first feature separates the source's classes, and the second the target's.
+
+    >>> from mlutils.datasets import make_two_regions
+    >>> toy = make_two_regions()
+    >>> int(abs(NCA(1).fit(toy.X, toy.y).components_).argmax())
+    0
+    >>> metric = DMLPDR(1).fit(toy.X, toy.y, X_target=toy.X_target)
+    >>> int(abs(metric.components_).argmax())
+    1
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"X_target": True}
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        ratio: BaseEstimator | None = None,
+        objective: str = "log",
+        alpha: float | str = "auto",
+        rescale: bool = True,
+        *,
+        tau: float = 1.0,
+        init: str | ArrayLike = "auto",
+        weight_on: str = "both",
+        batch_size: int | str | None = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-5,
+        random_state: Seed = 0,
+    ) -> None:
+        super().__init__(
+            n_components,
+            objective,
+            alpha,
+            rescale,
+            init=init,
+            weight_on=weight_on,
+            batch_size=batch_size,
+            max_iter=max_iter,
+            tol=tol,
+            random_state=random_state,
+        )
+        self.ratio = ratio
+        self.tau = tau
+
+    def fit(  # type: ignore[override]
+        self, X: ArrayLike, y: ArrayLike, *, X_target: ArrayLike | None = None
+    ) -> Self:
+        """Estimate the weights from the unlabelled `X_target`, and learn the metric.
+
+        Inside cross-validation pass ``X_target=(X_target,)``, which is never sliced.
+        Samples that do not overlap are an error.
+        """
+        rows = self._training_rows(X)
+        codes = check_labels(y, len(rows))[1]
+        X_target = unwrap(X_target)
+        check_rows(self, X_target, name="X_target", min_rows=2)
+        check_number("tau", self.tau, 0, 1)
+        self._check_parameters(rows.shape[1])
+        default = LSIF(rescale=self.rescale, random_state=self.random_state)
+        ratio = default if self.ratio is None else clone(self.ratio)
+        self.ratio_ = ratio.fit(X, X_target=X_target)
+        self.weights_ = flatten(self.ratio_.weights_, self.tau)
+        return self._learn(rows, codes, self.weights_)
