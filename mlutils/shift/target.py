@@ -1,0 +1,57 @@
+"""Carry the target sample through scikit-learn's pipelines and searches."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score
+from sklearn.pipeline import Pipeline
+
+
+def unwrap(X_target: Any) -> Any:
+    """Return the table inside ``(X_target,)``, and anything else as it is.
+
+    Cross-validation slices every fit argument that is as long as X. It leaves a
+    tuple of one table whole, and ``transform_input`` still reaches inside it.
+    """
+    wrapped = isinstance(X_target, tuple) and len(X_target) == 1
+    return X_target[0] if wrapped and np.ndim(X_target[0]) != 1 else X_target
+
+
+def target_accuracy(model: BaseEstimator, X: ArrayLike, y: ArrayLike) -> float:
+    """Estimate the accuracy on the target, Σ wᵢ[ŷᵢ = yᵢ] / Σ wᵢ, from source rows.
+
+    Pass it as ``scoring=`` to a search, whose default score is the accuracy on the
+    source. With labelled *target* rows, use the model's own ``score``.
+
+    Parameters
+    ----------
+    model : fitted ShiftAwareKNN, or a Pipeline that holds one or a DMLPDR
+        Its density ratio gives the weights.
+    X, y : array-like
+        Source rows that the model has not seen, and their labels.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from mlutils import ShiftAwareKNN
+    >>> from mlutils.datasets import make_two_regions
+    >>> toy = make_two_regions(n_source=300, n_target=300)
+    >>> grid = {"n_components": [1, 2]}
+    >>> search = GridSearchCV(ShiftAwareKNN(), grid, scoring=target_accuracy, cv=3)
+    >>> bool(search.fit(toy.X, toy.y, X_target=(toy.X_target,)).best_score_ > 0.8)
+    True
+    """
+    predicted = model.predict(X)
+    return float(accuracy_score(y, predicted, sample_weight=_ratio_at(model, X)))
+
+
+def _ratio_at(model: BaseEstimator, X: ArrayLike) -> ArrayLike | None:
+    if isinstance(model, Pipeline):
+        for at, step in reversed(list(enumerate(model))):
+            if isinstance(step, Pipeline) or hasattr(step, "ratio_"):
+                return _ratio_at(step, model[:at].transform(X) if at else X)
+    if not hasattr(model, "ratio_"):
+        raise ValueError("target_accuracy needs a fitted ShiftAwareKNN or DMLPDR.")
+    return None if model.ratio_ is None else model.ratio_.predict(X)
