@@ -2,8 +2,10 @@
 
 from mlutils.metric import ITML, LRML, NCA, TopologyPreserving
 from mlutils.oneclass import SVDD, KMeansDistance, KNNDistance, NNRatio
+from mlutils.shift import DMLPDR
 
 __all__ = [
+    "DMLPDR",
     "ITML",
     "LRML",
     "NCA",
