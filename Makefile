@@ -1,0 +1,65 @@
+# Every target sets up .venv for itself, from Python 3.11 or later alone.
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),$(CURDIR)/.uv/bin/uv)
+export PATH := $(CURDIR)/.venv/bin:$(dir $(UV)):$(PATH)
+BIN := .venv/bin
+READY := .venv/ready
+NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
+NOTEBOOKS := $(wildcard $(if $(NB),notebooks/$(NB)*.ipynb book/$(NB)*.ipynb,notebooks/*.ipynb book/*.ipynb))
+
+.PHONY: help book test test-code test-notebooks test-browser test-packaging \
+	lab lint bench outputs prose lock clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
+
+book: $(READY) ## Run the chapters that changed, and build the site
+	$(BIN)/jupyter-book build . --warningiserror --keep-going
+	@echo "Open file://$(CURDIR)/_build/html/index.html"
+
+test: test-code test-notebooks ## Unit tests, doctests, and nbval on every notebook
+
+test-code: $(READY) ## Unit tests and doctests alone
+	$(BIN)/pytest -n auto --dist loadfile -m "not browser and not packaging"
+
+test-notebooks: $(READY) ## nbval alone; NB=02 picks one chapter
+	$(if $(NOTEBOOKS),,$(error No notebook's name starts with $(NB)))
+	$(BIN)/pytest -n auto --dist loadfile $(NBVAL) $(NOTEBOOKS)
+
+test-browser: book ## Visit every page and move every slider; needs Chromium
+	$(BIN)/pytest -n 2 -m browser tests/browser
+
+test-packaging: $(READY) ## Install from a wheel and a git URL, and run the README
+	$(BIN)/pytest -m packaging tests/project
+
+lab: $(READY) ## Open the chapters in JupyterLab
+	$(BIN)/jupyter lab
+
+lint: $(READY) ## ruff and mypy
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: $(READY) ## Time the estimators beside their peers; ARGS go to the harness
+	$(BIN)/python -m benchmarks $(ARGS)
+
+outputs: $(READY) ## Refresh the committed outputs and prose; NB=02 picks one chapter
+	$(BIN)/python -m book.tooling.refresh $(NB)
+
+prose: $(READY) ## Refresh quoted values, numbers and citations, running nothing
+	$(BIN)/python -m book.tooling.refresh --prose
+
+lock: | $(UV) ## Update uv.lock and requirements.txt from pyproject.toml
+	"$(UV)" lock
+	"$(UV)" export --quiet --extra book --no-dev --no-hashes --no-annotate -o requirements.txt
+
+clean: ## Remove the site and the stored outputs
+	rm -rf _build
+
+$(READY): pyproject.toml uv.lock | $(UV)
+	"$(UV)" sync --frozen --all-extras --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')"
+	touch $@
+
+$(CURDIR)/.uv/bin/uv:
+	$(PYTHON) -m venv .uv
+	.uv/bin/python -m pip install --quiet uv

@@ -1,0 +1,51 @@
+title: Distances You Can Learn
+author: The mlutils contributors
+copyright: "2027"
+only_build_toc_files: true
+exclude_patterns: [.venv, .uv, .git, _build, dist, "**.ipynb_checkpoints"]
+
+# Set the URL and run `make prose` to get the source, Binder and Colab buttons.
+repository:
+  url: ""
+  branch: main
+
+# Every build runs the notebooks, but through book/tooling/execution.py, which uses
+# all the cores and runs them again when the package changes.
+execute:
+  execute_notebooks: "off"
+
+parse:
+  myst_enable_extensions: [colon_fence, deflist, dollarmath]
+
+bibtex_bibfiles: [book/references.bib]
+
+sphinx:
+  recursive_update: true
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.autosummary
+    - sphinx.ext.napoleon
+    - sphinx-mathjax-offline
+  local_extensions:
+    book.tooling.extension: .
+  config:
+    language: en
+    html_static_path: [book/static]
+    html_css_files: [book.css]
+    html_js_files: [book.js]
+    html_favicon: book/static/favicon.svg
+    html_theme_options:
+      # Without this the theme shows two search boxes and a dead sidebar button.
+      navbar_persistent: []
+    myst_heading_anchors: 3
+    nb_render_markdown_format: myst
+    nb_code_prompt_show: "Show the {type}"
+    nb_code_prompt_hide: "Hide the {type}"
+    bibtex_reference_style: author_year
+    bibtex_default_style: plain
+    autosummary_generate: false
+    autodoc_typehints: none
+    autodoc_member_order: bysource
+    napoleon_use_ivar: true
+    napoleon_use_rtype: false
+    default_role: code

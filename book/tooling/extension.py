@@ -1,0 +1,105 @@
+"""The book's Sphinx extension: it runs the notebooks and prepares their pages."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.config import Config
+from sphinx.environment import BuildEnvironment
+from sphinx.errors import SphinxError
+from sphinx.util.docutils import SphinxDirective
+
+from book.tooling import execution, markup, page
+from book.tooling.sources import repository
+
+
+class NotebookError(SphinxError):
+    category = "A notebook failed"
+
+
+class Shown(SphinxDirective):
+    """A numbered figure: one line of HTML, a blank line, and the caption."""
+
+    required_arguments = 1
+    has_content = True
+
+    def run(self) -> list[nodes.Node]:
+        text, messages = self.state.inline_text(self.content[2], self.lineno)
+        picture = nodes.raw("", self.content[0], format="html")
+        figure = nodes.figure("", picture, nodes.caption("", "", *text))
+        self.options["name"] = self.arguments[0]
+        self.add_name(figure)
+        return [figure, *messages]
+
+
+def cache_of(app: Sphinx) -> Path:
+    return Path(app.doctreedir).parent / "outputs"
+
+
+def run_notebooks(app: Sphinx, env: BuildEnvironment, *_: set[str]) -> list[str]:
+    """Run what is stale, and name the pages that Sphinx must therefore read again."""
+    paths = {name: Path(env.doc2path(name)) for name in env.found_docs}
+    notebooks = {name: path for name, path in paths.items() if path.suffix == ".ipynb"}
+    if failures := execution.run_notebooks(list(notebooks.values()), cache_of(app)):
+        raise NotebookError("\n\n".join(failures))
+    stores = {n: execution.stored(p, cache_of(app)) for n, p in notebooks.items()}
+    before = getattr(env, "book_stores", {})
+    env.book_stores = stores  # type: ignore[attr-defined]
+    changed = [name for name in stores if stores[name] != before.get(name)]
+    if changed:
+        quotes_another = re.compile(r"\.ipynb::")
+        changed += [
+            name
+            for name, path in paths.items()
+            if quotes_another.search(path.read_text(encoding="utf-8"))
+        ]
+    return changed
+
+
+def prepare_source(app: Sphinx, docname: str, source: list[str]) -> None:
+    for path in Path(__file__).parent.glob("*.py"):
+        app.env.note_dependency(str(path))
+    store = app.env.book_stores.get(docname)  # type: ignore[attr-defined]
+    if store is None:
+        source[0] = markup.to_myst(source[0])
+        return
+    notebook = nbformat.reads(source[0], as_version=4)
+    execution.attach_outputs(notebook, store)
+    page.prepare(notebook)
+    source[0] = nbformat.writes(notebook)
+
+
+def add_repository_buttons(app: Sphinx, config: Config) -> None:
+    """Show the source, Binder and Colab buttons once the repository has a URL."""
+    if repository(Path(app.srcdir))["url"]:
+        options = config.html_theme_options
+        options["use_repository_button"] = options["use_issues_button"] = True
+        options["launch_buttons"].update(
+            binderhub_url="https://mybinder.org",
+            colab_url="https://colab.research.google.com",
+            notebook_interface="jupyterlab",
+        )
+
+
+def drop_thebe(
+    app: Sphinx, name: str, template: str, context: dict[str, Any], doctree: Any
+) -> None:
+    """Jupyter Book always loads sphinx-thebe, whose scripts throw on every page."""
+    for kind in ("script_files", "css_files"):
+        context[kind][:] = [
+            asset
+            for asset in context[kind]
+            if "thebe" not in f"{asset.filename} {asset.attributes}".lower()
+        ]
+
+
+def setup(app: Sphinx) -> dict[str, Any]:
+    app.add_directive("shown", Shown)
+    app.connect("config-inited", add_repository_buttons)
+    app.connect("env-get-outdated", run_notebooks)
+    app.connect("source-read", prepare_source)
+    app.connect("html-page-context", drop_thebe, priority=900)
+    return {"parallel_read_safe": True, "parallel_write_safe": True}

@@ -1,0 +1,133 @@
+"""Bring a page's quoted values, numbers and citations up to date, for plain viewers."""
+
+import copy
+import re
+from pathlib import Path
+
+import nbformat
+from nbformat import NotebookNode
+from pybtex.database import parse_file
+
+from book.tooling import markup
+from book.tooling.sources import ROOT, code_cells, pages, read, repository
+
+KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
+COLAB = """\
+# Colab opens this notebook alone, so fetch the rest of the book.
+if "google.colab" in str(get_ipython()):
+    !git clone --quiet --depth 1 --branch {branch} {url} /content/book
+    %pip install --quiet /content/book
+    %cd -q /content/book/{folder}"""
+
+
+class Book:
+    """What prose can refer to: glued values, equations, figures and cited works."""
+
+    def __init__(self, root: Path = ROOT) -> None:
+        self.repository = repository(root)
+        self.works = parse_file(root / "book/references.bib").entries
+        self.targets: dict[tuple[str, str], str] = {}
+        self.duplicates: list[str] = []
+        for path in pages(root):
+            self._index(path, read(path))
+
+    def _index(self, path: Path, notebook: NotebookNode) -> None:
+        prose = "\n".join(c.source for c in notebook.cells if c.cell_type == "markdown")
+        outputs = [o for cell in code_cells(notebook) for o in cell.outputs]
+        tagged = [(o, o.get("metadata", {})) for o in outputs]
+        figures = [tags["figure"] for _, tags in tagged if "figure" in tags]
+        for n, label in enumerate(markup.LABELLED.findall(markup.to_myst(prose)), 1):
+            self._add("eq", label, f"({_prefix(path)}{n})")
+        for n, name in enumerate(figures, 1):
+            self._add("figure", name, f"Fig. {_prefix(path)}{n}")
+        for output, tags in tagged:
+            if "scrapbook" in tags:
+                (text,) = output.data.values()
+                self._add("glue", f"{path.stem}::{tags['scrapbook']['name']}", text)
+
+    def _add(self, kind: str, target: str, text: str) -> None:
+        if (kind, target) in self.targets:
+            self.duplicates.append(f"{kind} {target}")
+        self.targets[kind, target] = text
+
+    def resolve(self, path: Path, kind: str, target: str) -> str:
+        """Give the text that stands for a reference on the page at `path`."""
+        if kind.startswith("cite"):
+            works = [self._work(key.strip()) for key in target.split(",")]
+            if kind == "cite":
+                return "(" + "; ".join(f"{who}, {year}" for who, year in works) + ")"
+            return "; ".join(f"{who} ({year})" for who, year in works)
+        if kind == "glue":
+            page, _, key = target.rpartition("::")
+            target = f"{Path(page or path).stem}::{key}"
+        if (kind, target) not in self.targets:
+            raise LookupError(f"{path.name} refers to an unknown {kind}: {target}")
+        return self.targets[kind, target]
+
+    def _work(self, key: str) -> tuple[str, str]:
+        if key not in self.works:
+            raise LookupError(f"references.bib has no entry {key}")
+        work = self.works[key]
+        names = [
+            " ".join(author.prelast_names + author.last_names)
+            for author in work.persons["author"]
+        ]
+        who = " and ".join(names) if len(names) < 3 else f"{names[0]} et al."
+        return who, work.fields["year"]
+
+    def updated(self, path: Path, notebook: NotebookNode) -> NotebookNode:
+        """Return the page as it should be committed, given its outputs."""
+        notebook = copy.deepcopy(notebook)
+        if path.suffix == ".ipynb":
+            _arrange(path, notebook)
+            if self.repository["url"]:
+                notebook.cells.insert(1, self._colab_cell(path))
+        for cell in notebook.cells:
+            if cell.cell_type == "markdown":
+                cell.source = markup.to_portable(
+                    cell.source, lambda kind, target: self.resolve(path, kind, target)
+                )
+        return notebook
+
+    def _colab_cell(self, path: Path) -> NotebookNode:
+        source = COLAB.format(folder=path.parent.name, **self.repository)
+        metadata = {"tags": ["remove-cell"]}
+        return nbformat.v4.new_code_cell(
+            source, id="colab", execution_count=0, metadata=metadata
+        )
+
+
+def _arrange(path: Path, notebook: NotebookNode) -> None:
+    """Number the exercises, and fold in JupyterLab what the site folds."""
+    cells, exercises = [], 0
+    for cell in notebook.cells:
+        if cell.id == "colab":
+            continue
+        tags = cell.metadata.get("tags", [])
+        cell.metadata = {"tags": tags} if tags else {}
+        if {"hide-input", "hide-cell", "remove-input", "remove-cell"} & set(tags):
+            cell.metadata["jupyter"] = {"source_hidden": True}
+        if cell.cell_type == "markdown":
+            if match := markup.EXERCISE.match(cell.source):
+                exercises += 1
+                heading = f"### Exercise {_prefix(path)}{exercises}: {match[1]}"
+                cell.source = heading + cell.source[match.end() :]
+            if cell.source.startswith(markup.SOLUTION):
+                # A folded heading hides the cells below it, but not its own.
+                cells.append(nbformat.v4.new_markdown_cell(markup.SOLUTION))
+                cells[-1].metadata["jp-MarkdownHeadingCollapsed"] = True
+                cell.source = cell.source.removeprefix(markup.SOLUTION).strip()
+        if cell.source.strip():
+            cells.append(cell)
+    for n, cell in enumerate(cells):
+        cell.id = f"cell-{n}"
+    notebook.cells, notebook.nbformat_minor = cells, 5
+    notebook.metadata = {
+        "kernelspec": KERNEL,
+        "language_info": {"name": "python", "pygments_lexer": "ipython3"},
+    }
+
+
+def _prefix(path: Path) -> str:
+    match = re.match(r"\d+", path.name)
+    return f"{int(match[0])}." if match else ""

@@ -1,0 +1,7 @@
+"""Settings for the doctests, the tests and the kernels that nbval starts."""
+
+import os
+
+# A progress bar on stderr would become part of a cell's output, and the tests already
+# run side by side, so each gets one BLAS thread.
+os.environ.update(TQDM_DISABLE="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
