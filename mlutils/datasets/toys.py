@@ -13,7 +13,7 @@ from mlutils.core.validation import Floats, Indices, Seed, check_number, check_o
 # when they are projected on either.
 _CORNER = 2.5
 # The standard deviations along and across the clusters, and the step between them.
-_LAYOUTS = {1: (1.5, 1.0, 5.0), 2: (2.0, 0.5, 3.0)}
+_LAYOUTS = {1: (1.25, 1.0, 5.0), 2: (0.875, 0.25, 1.625)}
 
 
 def make_two_regions(
@@ -90,14 +90,15 @@ def make_gaussian_layout(
 ) -> Bunch:
     """Draw three parallel Gaussian clusters, of which the middle one is normal.
 
-    Hu et al. (2012) use two such layouts without giving their parameters, so these
-    are ours. The clusters lie along the diagonal x = y, side by side.
+    Hu et al. (2012) use two such layouts without giving their parameters. Ours were
+    chosen to give about the Euclidean AUCs of their Table 1. The clusters lie side by
+    side, along the diagonal x = y.
 
     Parameters
     ----------
     layout : {1, 2}
         The standard deviations along and across a cluster, and the distance between
-        centres, are 1.5, 1 and 5 in layout 1, and 2, 0.5 and 3 in layout 2.
+        centres, are 1.25, 1 and 5 in layout 1, and 0.875, 0.25 and 1.625 in layout 2.
     n_samples : int, default=200
         The number of training rows, and of test rows from each cluster.
     random_state : int, RandomState or None, default=0
