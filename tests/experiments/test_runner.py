@@ -1,0 +1,44 @@
+import joblib
+import pandas as pd
+from distributed import Client, LocalCluster
+from sklearn.datasets import load_wine
+from sklearn.model_selection import train_test_split
+
+from mlutils import NCA
+from mlutils.experiments import run_repeats
+
+
+def make_trial():
+    # A local function travels by value, as one defined in a notebook does.
+    def trial(seed, rank):
+        X, _, y, _ = train_test_split(*load_wine(return_X_y=True), random_state=seed)
+        for objective in ("log", "expected"):
+            yield {"method": objective, "g": NCA(rank, objective).fit(X, y).objective_}
+
+    return trial
+
+
+def test_rows_follow_the_grid():
+    results = run_repeats(lambda seed, a, b: [{"v": a * b + seed}], 2, a=[1, 2], b=[10])
+    assert results.to_dict("list") == {
+        "a": [1, 1, 2, 2],
+        "b": [10] * 4,
+        "repeat": [0, 1, 0, 1],
+        "v": [10, 11, 20, 21],
+    }
+
+
+def test_every_backend_gives_the_same_results():
+    serial = run_repeats(make_trial(), 3, rank=[1, 2], n_jobs=1)
+    assert serial["g"].nunique() == 12
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        on_dask = run_repeats(make_trial(), 3, rank=[1, 2])
+        executed = cluster.scheduler.n_tasks
+    assert executed > 0
+    for results in (on_dask, run_repeats(make_trial(), 3, rank=[1, 2], n_jobs=2)):
+        pd.testing.assert_frame_equal(results, serial, check_exact=True)
