@@ -109,7 +109,7 @@ class NCAProblem:
         # in each row, and another give the column sums of C along with CᵀZ.
         left, right = np.ones((2, len(Z), len(A) + 1), dtype)
         left[:, :-1], right[:, :-1], right[:, -1] = Z, 2 * Z, self.log_weights - norms
-        unit = self.weights.max()
+        unit = float(self.weights.max())
         anchors = self.weights / unit
 
         def block_terms(block: slice) -> tuple[float, Reals]:
