@@ -3,9 +3,29 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.validation import has_fit_parameter
 
 from mlutils.core.neighbors import nearest
 from mlutils.core.validation import Floats, Indices, check_option
+from mlutils.metric.itml import ITML
+from mlutils.metric.lrml import LRML
+from mlutils.metric.nca import NCA
+from mlutils.metric.topology import TopologyPreserving
+from mlutils.ratio.lsif import LSIF
+from mlutils.shift.dmlpdr import DMLPDR
+
+_DEFAULTS = {
+    "Euclidean": FunctionTransformer,
+    "ITML": ITML,
+    "NCA": NCA,
+    "LRML": LRML,
+    "topology": TopologyPreserving,
+    "DML-PDR": DMLPDR,
+}
+METHODS = tuple(_DEFAULTS)
 
 #: The tables of the paper's Table 1. Each trains on five rows for each class.
 UCI_TABLES = ("dermatology", "wine", "balance-scale", "soybean-large", "iris", "zoo")
@@ -127,3 +147,93 @@ def error_rate(Z: Floats, y: Indices, split: Split) -> float:
     """
     guesses = three_nn(Z[split.reference], y[split.reference], Z[split.test])
     return 100 * float(np.mean(guesses != y[split.test]))
+
+
+def paper_learner(method: str, n_classes: int, seed: int = 0) -> BaseEstimator:
+    """Return one of the six `METHODS` as published, on the raw features.
+
+    The paper gives no settings for its baselines. Each takes its own authors' values
+    where we know them, and otherwise cross-validates on the training labels.
+
+    Examples
+    --------
+    >>> paper_learner("ITML", n_classes=3)
+    ITML(gamma=1.0, n_pairs=180, rescale=False)
+    """
+    check_option("method", method, METHODS)
+    if method == "Euclidean":
+        return FunctionTransformer()
+    nca = {"alpha": 0, "init": "identity", "max_iter": 2000}
+    lsif = LSIF(criterion="squared", constant=False, rescale=False, random_state=seed)
+    settings: dict[str, dict] = {
+        "ITML": {"gamma": 1.0, "n_pairs": 20 * n_classes**2},
+        "NCA": nca,
+        "LRML": {"gamma_s": "auto", "ridge": "auto"},
+        "topology": {"ridge": 0},
+        "DML-PDR": nca | {"ratio": lsif},
+    }
+    return _DEFAULTS[method](rescale=False, random_state=seed, **settings[method])
+
+
+def default_learner(method: str, seed: int = 0) -> BaseEstimator:
+    """Return one of the six `METHODS` with this package's defaults.
+
+    These rescale the columns, so "Euclidean" does that too, and nothing else.
+
+    Examples
+    --------
+    >>> default_learner("ITML")
+    ITML()
+    """
+    check_option("method", method, METHODS)
+    if method == "Euclidean":
+        return NCA(init="identity", max_iter=0)
+    return _DEFAULTS[method](random_state=seed)
+
+
+def learn_map(learner: BaseEstimator, X: Floats, y: Indices, split: Split) -> Floats:
+    """Fit a learner on a split's training rows, and return all of X mapped by it.
+
+    A learner that takes unlabelled rows is given the test rows, without their labels.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> learn_map(paper_learner("LRML", 3), X, y, uci_split(y, seed=0)).shape
+    (150, 4)
+    """
+    names = [n for n in ("X_target", "X_unlabeled") if has_fit_parameter(learner, n)]
+    unlabeled = dict.fromkeys(names, X[split.test])
+    return learner.fit(X[split.train], y[split.train], **unlabeled).transform(X)
+
+
+def outcomes(differences: pd.DataFrame) -> pd.Series:
+    """Judge differences that a claim says are negative, by their intervals.
+
+    Examples
+    --------
+    >>> outcomes(pd.DataFrame({"low": [-3, -1, 1], "high": [-1, 1, 3]})).tolist()
+    ['for', 'open', 'against']
+    """
+    sides = [differences["high"] < 0, differences["low"] > 0]
+    return pd.Series(np.select(sides, ["for", "against"], "open"), differences.index)
+
+
+def verdict(differences: pd.DataFrame) -> str:
+    """Give a verdict on a claim that all these differences are negative.
+
+    It is "Replicated" if at least three quarters of the intervals lie below zero and
+    none above; otherwise "Partly" if at least a third lie below, and more below than
+    above; and otherwise "Not replicated".
+
+    Examples
+    --------
+    >>> verdict(pd.DataFrame({"low": [-3, -1], "high": [-1, 1]}))
+    'Partly'
+    """
+    found = outcomes(differences)
+    share, against = (found == "for").mean(), (found == "against").mean()
+    if share >= 3 / 4 and against == 0:
+        return "Replicated"
+    return "Partly" if share >= 1 / 3 and share > against else "Not replicated"

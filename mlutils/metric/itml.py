@@ -148,7 +148,7 @@ class ITML(MetricLearner):
         if self.prior is None:
             return np.eye(d)
         prior = as_floats(self.prior, "prior")
-        if prior.shape != (d, d) or not np.allclose(prior, prior.T):
+        if prior.shape != (d, d) or abs(prior - prior.T).max() > 1e-8 * prior.max() > 0:
             raise ValueError(f"prior must be a symmetric {d} × {d} matrix.")
         try:
             return np.linalg.cholesky(prior).T * scaling.scale

@@ -16,7 +16,7 @@ from mlutils.metric.selection import choose_setting
 from mlutils.metric.semisupervised import SemiSupervisedLearner
 
 _GAMMA_S = (1.0, 10.0)
-_GAMMA_D = (0.0, 0.1, 1.0)
+_GAMMA_D = (0.0, 1.0, 3.0)
 _RIDGES = (10.0, 1.0, 0.1, 1e-2, 1e-4, 1e-6)
 
 
@@ -30,11 +30,14 @@ class LRML(SemiSupervisedLearner):
 
     Parameters
     ----------
-    gamma_s, gamma_d : float or "auto", default="auto"
-        The weights of the similar and the dissimilar pairs.
-    ridge : float or "auto", default="auto"
+    gamma_s : float or "auto", default=10
+        The weight of the similar pairs; the graph's is 1.
+    gamma_d : float or "auto", default="auto"
+        The weight of the dissimilar pairs.
+    ridge : float or "auto", default=1
         ε is whatever lifts B's least eigenvalue to zero, plus `ridge` times the mean
-        eigenvalue of XᵀLX + γₛC_S. A large ridge gives the Euclidean metric.
+        eigenvalue of XᵀLX + γₛC_S. A large ridge gives the Euclidean metric. Without
+        `rescale` the widest column decides that mean, so use "auto".
     n_neighbors : int, default=6
         The neighbours of each row in the graph.
     rescale : bool, default=True
@@ -63,9 +66,9 @@ class LRML(SemiSupervisedLearner):
 
     def __init__(
         self,
-        gamma_s: float | str = "auto",
+        gamma_s: float | str = 10.0,
         gamma_d: float | str = "auto",
-        ridge: float | str = "auto",
+        ridge: float | str = 1.0,
         n_neighbors: int = 6,
         rescale: bool = True,
         random_state: Seed = 0,

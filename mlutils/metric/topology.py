@@ -16,7 +16,7 @@ from mlutils.metric.selection import choose_setting
 from mlutils.metric.semisupervised import SemiSupervisedLearner
 from mlutils.solvers.trace_ratio import trace_ratio
 
-_RIDGES = (10.0, 1.0, 0.1, 1e-6)
+_RIDGES = (10.0, 1.0, 0.1, 0.0)
 
 
 class TopologyPreserving(SemiSupervisedLearner):
@@ -33,7 +33,7 @@ class TopologyPreserving(SemiSupervisedLearner):
     gamma : float or None, default=None
         The weight of the neighbourhoods. None is the authors' rule: 0.2 with more
         than five features, and otherwise 0.02.
-    ridge : float or "auto", default="auto"
+    ridge : float or "auto", default=1
         ε, as a multiple of the mean eigenvalue of C_S + γXᵀEX. The published method
         has none, and so favours directions in which the rows hardly vary.
     n_neighbors : int, default=10
@@ -68,7 +68,7 @@ class TopologyPreserving(SemiSupervisedLearner):
         self,
         n_components: int | str = "auto",
         gamma: float | None = None,
-        ridge: float | str = "auto",
+        ridge: float | str = 1.0,
         n_neighbors: int = 10,
         rescale: bool = True,
         random_state: Seed = 0,
