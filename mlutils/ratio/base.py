@@ -1,0 +1,63 @@
+"""What every density-ratio estimator has in common."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mlutils.core.parallel import row_blocks
+from mlutils.core.scaling import Scaling
+from mlutils.core.validation import Floats, Seed, check_option, check_rows
+from mlutils.ratio.overlap import check_overlap
+from mlutils.ratio.selection import SELECTION_ROWS
+
+
+class RatioEstimator(BaseEstimator):
+    """An estimate of w(x) = p_target(x) / p_source(x), chosen on held-out rows."""
+
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"X_target": True}
+
+    constant: bool
+    rescale: bool
+    random_state: Seed
+    _clip = False
+
+    def fit(
+        self, X: ArrayLike, y: None = None, *, X_target: ArrayLike | None = None
+    ) -> Self:
+        """Estimate the ratio from source rows X and target rows; y is ignored.
+
+        Raises a ValueError if the two samples do not overlap at all.
+        """
+        check_option("constant", self.constant, [True, False])
+        check_option("rescale", self.rescale, [True, False])
+        source = check_rows(self, X, reset=True, min_rows=2)
+        target = check_rows(self, X_target, name="X_target", min_rows=2)
+        check_overlap(source, target, self._columns)
+        random = check_random_state(self.random_state)
+        order = random.permutation(len(source))
+        shuffled = source[order], target[random.permutation(len(target))]
+        pooled = np.vstack([rows[:SELECTION_ROWS] for rows in shuffled])
+        self._scaling = Scaling.fit(pooled, self.rescale)
+        for rows in shuffled:
+            for block in row_blocks(*rows.shape):
+                rows[block] = self._scaling.apply(rows[block], self._clip)
+        weights = self._fit(*shuffled)
+        self.weights_ = np.empty(len(source))
+        self.weights_[order] = weights / weights.mean()
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """Return the estimated ratio at each row."""
+        check_is_fitted(self, "weights_")
+        return self._ratio(self._scaling.apply(check_rows(self, X), self._clip))
+
+    def _fit(self, source: Floats, target: Floats) -> Floats:
+        """Learn from shuffled, rescaled rows, and return the source rows' ratios."""
+        raise NotImplementedError
+
+    def _ratio(self, rows: Floats) -> Floats:
+        raise NotImplementedError

@@ -1,0 +1,133 @@
+"""The density ratio as the odds of a classifier that tells the samples apart."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+
+from mlutils.core.distances import gaussian_kernel, squared_distances
+from mlutils.core.parallel import row_blocks
+from mlutils.core.validation import Floats, Seed
+from mlutils.ratio.base import RatioEstimator
+from mlutils.ratio.kernel import typical_distance
+from mlutils.ratio.selection import SELECTION_ROWS, choose, folds, held_out_loss
+
+_MAX_ROWS = 50_000
+# A classifier that is certain would otherwise give a ratio of zero or infinity.
+_DOUBT = 1e-6
+
+
+class ClassifierRatio(RatioEstimator):
+    """The density ratio (n / n′) P(target | x) / P(source | x), cross-fitted.
+
+    Each source row is weighted by a classifier that has not seen it, because one
+    that has would know it for a source row. `predict` takes the geometric mean over
+    the folds' classifiers, which learn from at most 50,000 rows of each sample.
+
+    Parameters
+    ----------
+    classifier : estimator with ``predict_proba``, optional
+        By default, logistic regression on the columns, with or without `LSIF`'s
+        Gaussian bases; the held-out logistic loss chooses those and the penalty.
+    cv, constant, rescale, random_state
+        As for `LSIF`. The constant 1 is a rival to your own classifier too.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_samples,)
+        The out-of-fold ratio at the source rows, with mean 1.
+    classifiers_ : list
+        One for each fold; empty if the constant won.
+    sigma_ : float or None
+        The width of the Gaussian bases, if they are used.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, X_target = rng.normal(0, 1, (500, 1)), rng.normal(1, 1, (500, 1))
+    >>> weights = ClassifierRatio().fit(X, X_target=X_target).weights_
+    >>> round(np.average(X[:, 0], weights=weights))
+    1
+    """
+
+    _clip = True
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        cv: int = 5,
+        constant: bool = True,
+        rescale: bool = True,
+        random_state: Seed = 0,
+    ) -> None:
+        self.classifier = classifier
+        self.cv = cv
+        self.constant = constant
+        self.rescale = rescale
+        self.random_state = random_state
+
+    def _fit(self, source: Floats, target: Floats) -> Floats:
+        self._centers, self._unit = target[:100].copy(), 1.0
+        options: list[tuple[Any, float | None]] = [(self.classifier, None)]
+        if self.classifier is None:
+            self._unit = typical_distance(source, target)
+            options = [
+                (LogisticRegression(C=C, max_iter=1000), width)
+                for width in (None, 0.7, 0.25)
+                for C in (0.03, 0.3, 3.0, 30.0)
+            ]
+        elif not hasattr(self.classifier, "predict_proba"):
+            raise ValueError("classifier must have a predict_proba method.")
+        few = source[:SELECTION_ROWS], target[:SELECTION_ROWS]
+        fits = [self._cross_fit(*option, *few) for option in options]
+        at_source, at_target = (np.array([fit[k] for fit in fits]) for k in (1, 2))
+        scores = held_out_loss(at_source, at_target, "logistic")
+        best = choose(*scores, "logistic", self.constant)
+        if best is None:
+            self._models, self._width = [], None
+            return np.ones(len(source))
+        fit, self._width = fits[best], options[best][1]
+        if max(len(source), len(target)) > SELECTION_ROWS:
+            many = source[:_MAX_ROWS], target[:_MAX_ROWS]
+            fit = self._cross_fit(*options[best], *many)
+        self._models = fit[0]
+        return np.concatenate([fit[1], self._ratio(source[_MAX_ROWS:])])
+
+    def _cross_fit(
+        self, classifier: Any, width: float | None, source: Floats, target: Floats
+    ) -> tuple[list[tuple[Any, float]], Floats, Floats]:
+        """Return each fold's model and n / n′, and the held-out rows' ratios."""
+        tables = [self._features(rows, width) for rows in (source, target)]
+        models, ratios = [], [np.empty(len(source)), np.empty(len(target))]
+        for fold in folds(self.cv, len(source), len(target)):
+            P, Q = (np.delete(F, fold, axis=0) for F in tables)
+            F, is_target = np.vstack([P, Q]), np.repeat([0, 1], [len(P), len(Q)])
+            if width is not None:
+                # Columns of zeros silence the bases centred on held-out rows.
+                F[:, : len(self._centers)][:, fold] = 0
+            models.append((clone(classifier).fit(F, is_target), len(P) / len(Q)))
+            for ratio, table in zip(ratios, tables, strict=True):
+                ratio[fold] = _odds(*models[-1], table[fold])
+        return models, ratios[0], ratios[1]
+
+    def _features(self, rows: Floats, width: float | None) -> Floats:
+        rows = rows / self._unit
+        if width is None:
+            return 4 * rows if self.classifier is None else rows
+        squares = squared_distances(rows, self._centers / self._unit)
+        return np.hstack([gaussian_kernel(squares, 2 * width**2), rows])
+
+    def _ratio(self, rows: Floats) -> Floats:
+        logs = np.zeros(len(rows))
+        for block in row_blocks(len(rows), rows.shape[1] + len(self._centers)):
+            F = self._features(rows[block], self._width)
+            for model in self._models:
+                logs[block] += np.log(_odds(*model, F)) / len(self._models)
+        return np.exp(logs)
+
+
+def _odds(model: Any, prior: float, F: Floats) -> Floats:
+    chance = np.clip(model.predict_proba(F)[:, 1], _DOUBT, 1 - _DOUBT)
+    return prior * chance / (1 - chance)

@@ -1,0 +1,60 @@
+"""The Kullback–Leibler importance estimation procedure."""
+
+import numpy as np
+
+from mlutils.core.validation import Floats, Indices, Seed
+from mlutils.ratio.kernel import FoldSolver, Grid, KernelRatio, training_mean
+from mlutils.solvers.mixture import mixture_shares
+
+# Newton's method holds the bases' values at all its target rows at once.
+_MAX_CELLS = 10_000_000
+
+
+class KLIEP(KernelRatio):
+    """The ratio w = θᵀφ, θ ≥ 0, with source mean 1 and most target mean of log w.
+
+    Parameters and attributes are `LSIF`'s, without λ. The final fit uses every
+    source row, and a random 10⁷ / `n_centers` target rows if there are more.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, X_target = rng.normal(0, 1, (500, 1)), rng.normal(1, 1, (500, 1))
+    >>> weights = KLIEP().fit(X, X_target=X_target).weights_
+    >>> round(np.average(X[:, 0], weights=weights))
+    1
+    """
+
+    def __init__(
+        self,
+        *,
+        sigma: Grid = "auto",
+        n_centers: int = 100,
+        cv: int = 5,
+        criterion: str = "logistic",
+        constant: bool = True,
+        rescale: bool = True,
+        random_state: Seed = 0,
+    ) -> None:
+        self.sigma = sigma
+        self.n_centers = n_centers
+        self.cv = cv
+        self.criterion = criterion
+        self.constant = constant
+        self.rescale = rescale
+        self.random_state = random_state
+
+    def _fold_solver(self, P: Floats, Q: Floats, lams: Floats) -> FoldSolver:
+        total = P.sum(axis=0)
+
+        def solve(fold: slice, kept: Indices) -> Floats:
+            mass = training_mean(P, total, fold)[kept]
+            F = np.delete(Q, fold, axis=0)[:, kept] / mass
+            return (mixture_shares(F, tol=1e-3) / mass)[None]
+
+        return solve
+
+    def _solve(self, source: Floats, target: Floats) -> Floats:
+        mass = self._moments(source)[0]
+        F = self._bases(target[: _MAX_CELLS // len(self.centers_)])
+        return mixture_shares(F / mass) / mass

@@ -1,0 +1,118 @@
+"""Least-squares importance fitting."""
+
+import numpy as np
+
+from mlutils.core.validation import Floats, Indices, Seed
+from mlutils.ratio.kernel import (
+    FoldSolver,
+    Grid,
+    KernelRatio,
+    candidates,
+    training_mean,
+)
+from mlutils.ratio.selection import folds
+from mlutils.solvers.qp import nonnegative_qp
+
+_PATH = np.array([0.8, 0.5, 0.25, 0.1, 0.03, 0.003])
+# Bounds θ for a basis that no source row reaches.
+_RIDGE = 1e-12
+
+
+class LSIF(KernelRatio):
+    """The density ratio θᵀφ(x) that minimises ½ θᵀHθ − hᵀθ + λ Σθ over θ ≥ 0.
+
+    φ holds Gaussian bases exp(−‖x − c‖² / 2σ²) on random target rows c; H is the
+    source mean of φφᵀ, and h the target mean of φ. Time and memory are linear in
+    the rows: σ and λ are chosen on at most 5,000 of each sample, and θ on all.
+
+    Lv et al. (2013) use ``LSIF(constant=False, rescale=False)``, and leave the
+    criterion open; Kanamori et al. (2009) use the squared one.
+
+    Parameters
+    ----------
+    sigma, lam : float, list of float or "auto", default="auto"
+        The width σ (in rescaled units) and the penalty λ, or values to choose from.
+    n_centers : int, default=100
+        The most Gaussian bases, up to 2,000.
+    cv : int, default=5
+        The number of folds.
+    criterion : {"logistic", "squared"}, default="logistic"
+        The held-out loss: how well the ratio, scaled to mean 1, tells the samples
+        apart; or LSIF's own squared error, which is far noisier.
+    constant : bool, default=True
+        Add the constant 1 as a basis, free of λ, and as a candidate of its own. A
+        larger λ then means flatter weights, and no shift means no weighting.
+    rescale : bool, default=True
+        Remove each column's unit and offset first.
+    random_state : int, RandomState or None, default=0
+        Draws the centres and the folds.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_samples,)
+        The ratio at the source rows, with mean 1.
+    sigma_, lam_ : float
+        The values used; σ is infinite if the constant won.
+    centers_, coef_ : ndarray
+        The centres (centred and rescaled), and θ, with the constant's entry last.
+    normalizer_ : float
+        The source mean of θᵀφ, by which `predict` divides: a true ratio's is 1.
+    cv_results_ : dict of ndarray
+        Each candidate's ``sigma``, ``lam``, ``loss`` and its standard ``error``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, X_target = rng.normal(0, 1, (500, 1)), rng.normal(1, 1, (500, 1))
+    >>> weights = LSIF().fit(X, X_target=X_target).weights_
+    >>> round(np.average(X[:, 0], weights=weights))
+    1
+    """
+
+    def __init__(
+        self,
+        *,
+        sigma: Grid = "auto",
+        lam: Grid = "auto",
+        n_centers: int = 100,
+        cv: int = 5,
+        criterion: str = "logistic",
+        constant: bool = True,
+        rescale: bool = True,
+        random_state: Seed = 0,
+    ) -> None:
+        self.sigma = sigma
+        self.lam = lam
+        self.n_centers = n_centers
+        self.cv = cv
+        self.criterion = criterion
+        self.constant = constant
+        self.rescale = rescale
+        self.random_state = random_state
+
+    def _penalties(self, P: Floats, Q: Floats) -> Floats:
+        given = candidates("lam", self.lam, strict=False)
+        # From this penalty upwards, every Gaussian basis has coefficient zero.
+        largest = (Q.mean(axis=0) - self.constant * P.mean(axis=0)).max()
+        return _PATH * largest if given is None else given
+
+    def _fold_solver(self, P: Floats, Q: Floats, lams: Floats) -> FoldSolver:
+        parts = [P[fold].T @ P[fold] for fold in folds(self.cv, len(P), len(Q))]
+        gram, total = sum(parts), Q.sum(axis=0)
+
+        def solve(fold: slice, kept: Indices) -> Floats:
+            H = (gram - parts[fold.start]) / (len(P) - len(P[fold]))
+            h = training_mean(Q, total, fold)
+            return self._path(H[kept][:, kept], h[kept], lams)
+
+        return solve
+
+    def _solve(self, source: Floats, target: Floats) -> Floats:
+        H, h = self._moments(source)[1], self._moments(target)[0]
+        return self._path(H, h, np.array([self.lam_]))[0]
+
+    def _path(self, H: Floats, h: Floats, lams: Floats) -> Floats:
+        goals = h - lams[:, None]
+        if self.constant:
+            goals[:, -1] = h[-1]
+        return nonnegative_qp(H + _RIDGE * np.eye(len(H)), goals).solution
