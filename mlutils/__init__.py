@@ -2,16 +2,23 @@
 
 from mlutils.metric import ITML, LRML, NCA, TopologyPreserving
 from mlutils.oneclass import SVDD, KMeansDistance, KNNDistance, NNRatio
-from mlutils.shift import DMLPDR
+from mlutils.ratio import KLIEP, LSIF, ULSIF, ClassifierRatio
+from mlutils.shift import DMLPDR, ShiftDiagnosis, diagnose_shift
 
 __all__ = [
     "DMLPDR",
     "ITML",
+    "KLIEP",
     "LRML",
+    "LSIF",
     "NCA",
     "SVDD",
+    "ULSIF",
+    "ClassifierRatio",
     "KMeansDistance",
     "KNNDistance",
     "NNRatio",
+    "ShiftDiagnosis",
     "TopologyPreserving",
+    "diagnose_shift",
 ]
