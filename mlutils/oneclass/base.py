@@ -26,6 +26,8 @@ from mlutils.oneclass.calibration import (
     rejected_ranks,
 )
 
+Mask = NDArray[np.bool_]
+
 
 class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
     """An outlier score s(x) in a learnt metric, with a calibrated threshold.
@@ -62,6 +64,8 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
     # Whether `_held_out` can take a row out of the description, so that only the
     # metric needs folds and every row can serve as a neighbour.
     _leaves_out = False
+    # A score that marks the same place in every fold's model, where there is one.
+    _level = 0.0
 
     def __init__(
         self,
@@ -102,11 +106,12 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
             order.sort(key=lambda fold: -len(pairs_within(pairs, folds != fold)))
         Z = self._fit_fold(X, pairs, folds != order[0], like=None)
         scores, held = np.empty(len(X)), (folds == order[0]) | (folds < 0)
-        scores[held] = self._held_out(Z[held], copies[held])
+        scores[held] = self._held_out(Z, held, copies)
         for fold in order[1:]:
             other, held = copy(self), folds == fold
             mapped = other._fit_fold(X, pairs, ~held, like=self.metric_)
-            scores[held] = other._held_out(mapped[held], copies[held])
+            level = self._level / other._level if self._level * other._level else 1
+            scores[held] = level * other._held_out(mapped, held, copies)
 
         self.calibration_scores_ = -scores
         # The margin keeps a tie a tie, whichever way it is rounded.
@@ -195,7 +200,7 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
             )
 
     def _fit_fold(
-        self, X: Floats, pairs: Indices | None, train: NDArray[np.bool_], like: Any
+        self, X: Floats, pairs: Indices | None, train: Mask, like: Any
     ) -> Floats:
         """Fit on the rows in `train`, and return all of X in the fitted metric."""
         self.metric_: Any = None
@@ -231,9 +236,9 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
     def _training_offset(self, scores: Floats) -> float:
         return float(np.quantile(scores, self.reject_rate))
 
-    def _held_out(self, Z: Floats, copies: Indices) -> Floats:
-        """Score rows of the fitted table, each without that many copies of itself."""
-        return self._score(Z)
+    def _held_out(self, Z: Floats, held: Mask, copies: Indices) -> Floats:
+        """Score the `held` training rows, each without that many copies of itself."""
+        return self._score(Z[held])
 
     @abstractmethod
     def _describe(self, Z: Floats, X: Floats) -> None:

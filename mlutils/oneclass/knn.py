@@ -6,7 +6,7 @@ import numpy as np
 
 from mlutils.core.neighbors import NeighborIndex, nearest
 from mlutils.core.validation import Floats, Indices, Seed, check_number
-from mlutils.oneclass.base import Detector
+from mlutils.oneclass.base import Detector, Mask
 from mlutils.oneclass.calibration import first_copies
 
 
@@ -74,8 +74,8 @@ class KNNDistance(Detector):
     def _score(self, Z: Floats) -> Floats:
         return self._index.query(self.n_neighbors_, Z)[0][:, -1]
 
-    def _held_out(self, Z: Floats, copies: Indices) -> Floats:
-        scores = np.empty(len(Z))
+    def _held_out(self, Z: Floats, held: Mask, copies: Indices) -> Floats:
+        Z, copies, scores = Z[held], copies[held], np.empty(held.sum())
         for count in np.unique(copies):
             k = min(self.n_neighbors_ + count, len(self._rows))
             scores[copies == count] = self._index.query(k, Z[copies == count])[0][:, -1]

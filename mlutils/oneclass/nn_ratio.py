@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mlutils.core.neighbors import NeighborIndex
+from mlutils.core.neighbors import NeighborIndex, nearest
 from mlutils.core.validation import Floats, Indices
-from mlutils.oneclass.base import Detector
+from mlutils.oneclass.base import Detector, Mask
 from mlutils.oneclass.calibration import first_copies
 
 
@@ -30,7 +30,7 @@ class NNRatio(Detector):
     _leaves_out = True
 
     def _describe(self, Z: Floats, X: Floats) -> None:
-        kept = np.unique(first_copies(X))
+        kept, own = np.unique(first_copies(X), return_inverse=True)
         rounding = super()._resolution(Z[kept])
         while len(kept) > 1:
             self._index = NeighborIndex(Z[kept])
@@ -39,22 +39,23 @@ class NNRatio(Detector):
             twin = self._spacing[:, 0] <= rounding
             twin &= self._next[:, 0] < np.arange(len(kept))
             if not twin.any():
-                self._rows = X[kept]
-                self._counts = np.bincount(self._index.query(1, Z)[1][:, 0])
+                self._rows, self._own = X[kept], own
                 return
             kept = kept[~twin]
+            own = nearest(Z[kept], 1, Z)[1][:, 0]
         raise ValueError("NNRatio needs two distinct rows, but all rows are equal.")
 
     def _score(self, Z: Floats) -> Floats:
         distances, indices = self._index.query(1, Z)
         return distances[:, 0] / self._spacing[indices[:, 0], 0]
 
-    def _held_out(self, Z: Floats, copies: Indices) -> Floats:
-        own = self._index.query(1, Z)[1][:, 0]
+    def _held_out(self, Z: Floats, held: Mask, copies: Indices) -> Floats:
+        own = self._own[held]
         star = self._next[own, 0]
         # If x* has this very row as its neighbour, its spacing is to the next one.
         spacing = self._spacing[star, np.where(self._next[star, 0] == own, -1, 0)]
-        return np.where(self._counts[own] > copies, 0, self._spacing[own, 0] / spacing)
+        copy_stays = np.bincount(self._own)[own] > copies[held]
+        return np.where(copy_stays, 0, self._spacing[own, 0] / spacing)
 
     def _anchors(self, Z: Floats) -> Floats:
         return self._rows[self._index.query(1, Z)[1][:, 0]]

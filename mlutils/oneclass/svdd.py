@@ -1,11 +1,14 @@
 """Support vector data description: the smallest ball around most normal rows."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import njit
+from scipy.spatial.distance import pdist
+from scipy.special import softmax
 
-from mlutils.core.distances import gaussian_kernel, squared_distances
+from mlutils.core.distances import squared_distances
+from mlutils.core.exponential import exponentiate, largest
 from mlutils.core.parallel import block_threads, row_blocks
 from mlutils.core.validation import Floats, Seed, check_number, check_option
 from mlutils.oneclass.base import Detector
@@ -13,6 +16,8 @@ from mlutils.solvers.svdd import svdd_dual
 
 #: The most training rows, whose dense kernel matrix takes 800 MB.
 MAX_ROWS = 10_000
+# exp(−45) is lost in rounding beside any kernel sum.
+_FLOOR = -45.0
 
 
 class SVDD(Detector):
@@ -28,8 +33,8 @@ class SVDD(Detector):
     ----------
     kernel : {"rbf", "linear"}, default="rbf"
     sigma : float or "auto", default="auto"
-        The width σ, in the units of the metric. "auto" is the median distance
-        between distinct rows.
+        The width σ, in the units of the metric. "auto" is half the median
+        distance between distinct rows.
     metric, reject_rate, calibration, random_state
         See :class:`~mlutils.oneclass.base.Detector`, also for shared attributes.
 
@@ -81,63 +86,71 @@ class SVDD(Detector):
             )
 
     def _describe(self, Z: Floats, X: Floats) -> None:
-        if self.kernel == "linear":
-            centred = Z - np.median(Z, axis=0)
-            K = centred @ centred.T
-        else:
-            K = squared_distances(Z, Z)
-            np.fill_diagonal(K, 0)
-            auto = isinstance(self.sigma, str)
-            self.sigma_ = _typical_distance(Z) if auto else float(self.sigma)
-            for block in row_blocks(len(K), len(K), 2**16):
-                K[block] = gaussian_kernel(K[block], self.sigma_**2)
+        self._origin = np.median(Z, axis=0)
+        Z = Z - self._origin
+        K = Z @ Z.T if self.kernel == "linear" else self._gaussian_matrix(Z)
         C = 1 / max(self.reject_rate * len(Z), 0.5)  # any C above 1 allows no slack
         beta, squared_radius, _, _ = svdd_dual(K, C)
         self.radius_, self._inside = float(np.sqrt(squared_radius)), beta < C
         self.support_vectors_, self.dual_coef_ = X[beta > 0], beta[beta > 0]
-        self._support = Z[beta > 0]
         if self.kernel == "linear":
-            self.center_ = self.dual_coef_ @ self.support_vectors_
+            self._center, self.center_ = beta @ Z, beta @ X
+        else:
+            # log βᵢκ(z, zᵢ) is linear in z, apart from a term that all i share.
+            support = Z[beta > 0] / self.sigma_
+            self._slopes = 2 * support.T / self.sigma_
+            self._biases = np.log(self.dual_coef_) - (support**2).sum(axis=1)
+            # Inside the ball the score is nearly flat, at a height that varies from
+            # fold to fold, so folds are compared relative to their surfaces.
+            least = (K @ beta).min(where=beta < C, initial=1.0)
+            self._level = self.sigma_ * np.sqrt(max(-np.log(least), 0))
+
+    def _gaussian_matrix(self, Z: Floats) -> Floats:
+        if isinstance(self.sigma, str):
+            apart = pdist(Z[:: 1 + len(Z) // 500])
+            self.sigma_ = float(np.median(apart[apart > 0])) / 2 if apart.any() else 1.0
+        else:
+            self.sigma_ = float(self.sigma)
+        K = squared_distances(Z, Z)
+        np.fill_diagonal(K, 0)
+        K *= -1 / self.sigma_**2
+        exponentiate(K.reshape(-1), 0.0, _FLOOR)
+        return K
 
     def _training_offset(self, scores: Floats) -> float:
         return float(scores.min(where=self._inside, initial=scores.max()))
 
     def _score(self, Z: Floats) -> Floats:
-        if self.kernel == "linear":
-            return np.linalg.norm(Z - self.dual_coef_ @ self._support, axis=1)
+        def work(block: slice) -> Floats:
+            rows = Z[block] - self._origin
+            if self.kernel == "linear":
+                return ((rows - self._center) ** 2).sum(axis=1)
+            logs = _log_sums(rows @ self._slopes, self._biases)
+            return np.einsum("ij,ij->i", rows, rows) - self.sigma_**2 * logs
 
-        def soft_minimum(least: Floats, kernel: Floats) -> Floats:
-            return least - self.sigma_**2 * np.log(kernel @ self.dual_coef_)
-
-        return np.sqrt(np.maximum(self._reduce_kernel(Z, soft_minimum), 0))
+        blocks = row_blocks(len(Z), len(self.dual_coef_) + Z.shape[1], 2**19)
+        with block_threads(len(blocks)) as run:
+            return np.sqrt(np.maximum(np.concatenate(list(run(work, blocks))), 0))
 
     def _anchors(self, Z: Floats) -> Floats:
         if self.kernel == "linear":
             return np.tile(self.center_, (len(Z), 1))
-
         # The score grows fastest straight away from this mean of support vectors.
-        def local_mean(least: Floats, kernel: Floats) -> Floats:
-            weights = kernel * self.dual_coef_
-            return weights @ self.support_vectors_ / weights.sum(axis=1)[:, None]
-
-        return self._reduce_kernel(Z, local_mean)
-
-    def _reduce_kernel(self, Z: Floats, reduce: Callable[..., Floats]) -> Floats:
-        """Reduce each row's least squared distance, and its kernels relative to it."""
-
-        def work(block: slice) -> Floats:
-            squares = squared_distances(Z[block], self._support)
-            least = squares.min(axis=1)
-            squares -= least[:, None]
-            return reduce(least, gaussian_kernel(squares, self.sigma_**2))
-
-        blocks = row_blocks(len(Z), len(self._support))
-        with block_threads(len(blocks)) as run:
-            return np.concatenate(list(run(work, blocks)))
+        means = []
+        for block in row_blocks(len(Z), len(self.dual_coef_)):
+            logits = (Z[block] - self._origin) @ self._slopes + self._biases
+            means.append(softmax(logits, axis=1) @ self.support_vectors_)
+        return np.concatenate(means)
 
 
-def _typical_distance(Z: Floats) -> float:
-    from scipy.spatial.distance import pdist
-
-    distances = pdist(Z[:: 1 + len(Z) // 500])
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+@njit(cache=True, nogil=True)
+def _log_sums(logits: Floats, biases: Floats) -> Floats:
+    """Return log Σⱼ exp(logitsᵢⱼ + biasesⱼ) for each row, overwriting `logits`."""
+    logs = np.empty(len(logits))
+    for i in range(len(logits)):
+        row = logits[i]
+        for j in range(len(row)):
+            row[j] += biases[j]
+        top = largest(row, row[0])
+        logs[i] = top + np.log(exponentiate(row, top, _FLOOR))
+    return logs
