@@ -118,7 +118,7 @@ def table(
 
 
 def _format(value: Any, spec: str) -> str:
-    if not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
         return str(value)
     text = format(value, spec)
     # The sign of a value that rounds to zero is noise.

@@ -12,6 +12,7 @@ from typing import Any
 
 import ipywidgets
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
@@ -37,12 +38,15 @@ class Slider:
         self.label = label
         names = list(values)
         self.values = list(values.values()) if isinstance(values, Mapping) else names
-        self.texts = [_text(name) for name in names]
         if not names:
             raise ValueError(f"The slider {label!r} has no values.")
-        if start is not None and _text(start) not in self.texts:
+        # Three significant digits, or as many more as tell the values apart.
+        digits = max(range(3, 16), key=lambda n: len({_text(v, n) for v in names}))
+        self.texts = [_text(name, digits) for name in names]
+        first = self.texts[0] if start is None else _text(start, digits)
+        if first not in self.texts:
             raise ValueError(f"start={start!r} is not among {self.texts}.")
-        self.start = 0 if start is None else self.texts.index(_text(start))
+        self.start = self.texts.index(first)
 
 
 class Explorer:
@@ -173,5 +177,7 @@ def data_url(image: Image.Image, quality: int) -> str:
     return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _text(value: Any) -> str:
-    return f"{float(f'{value:.3g}'):g}" if isinstance(value, float) else str(value)
+def _text(value: Any, digits: int) -> str:
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    return f"{float(f'{value:.{digits}g}'):.15g}"
