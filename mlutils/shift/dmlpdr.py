@@ -9,7 +9,8 @@ from mlutils.core.validation import Seed, check_labels, check_number, check_rows
 from mlutils.core.weights import flatten
 from mlutils.metric.nca import NCA
 from mlutils.ratio.lsif import LSIF
-from mlutils.shift.target import unwrap
+from mlutils.ratio.overlap import covered_share
+from mlutils.shift.target import unwrap, warn_if_uncovered
 
 
 class DMLPDR(NCA):
@@ -104,11 +105,12 @@ class DMLPDR(NCA):
         rows = self._training_rows(X)
         codes = check_labels(y, len(rows))[1]
         X_target = unwrap(X_target)
-        check_rows(self, X_target, name="X_target", min_rows=2)
+        target = check_rows(self, X_target, name="X_target", min_rows=2)
         check_number("tau", self.tau, 0, 1)
         self._check_parameters(rows.shape[1])
         default = LSIF(rescale=self.rescale, random_state=self.random_state)
         ratio = default if self.ratio is None else clone(self.ratio)
         self.ratio_ = ratio.fit(X, X_target=X_target)
+        warn_if_uncovered(covered_share(rows, target))
         self.weights_ = flatten(self.ratio_.weights_, self.tau)
         return self._learn(rows, codes, self.weights_)

@@ -1,5 +1,6 @@
 """Carry the target sample through scikit-learn's pipelines and searches."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,18 @@ def unwrap(X_target: Any) -> Any:
     """
     wrapped = isinstance(X_target, tuple) and len(X_target) == 1
     return X_target[0] if wrapped and np.ndim(X_target[0]) != 1 else X_target
+
+
+def warn_if_uncovered(share: float) -> None:
+    """Warn when the source covers less than half of the target."""
+    if share < 0.5:
+        warnings.warn(
+            f"X and X_target hardly overlap: {1 - share:.0%} of the target rows have "
+            "no source row nearby, and weights cannot stand in for missing rows. In a "
+            "pipeline, the likely cause is an X_target that skipped the earlier "
+            "steps: use Pipeline(..., transform_input=['X_target']).",
+            stacklevel=3,
+        )
 
 
 def target_accuracy(model: BaseEstimator, X: ArrayLike, y: ArrayLike) -> float:
