@@ -3,7 +3,13 @@
 from mlutils.metric import ITML, LRML, NCA, TopologyPreserving
 from mlutils.oneclass import SVDD, KMeansDistance, KNNDistance, NNRatio
 from mlutils.ratio import KLIEP, LSIF, ULSIF, ClassifierRatio
-from mlutils.shift import DMLPDR, ShiftDiagnosis, diagnose_shift
+from mlutils.shift import (
+    DMLPDR,
+    ShiftAwareKNN,
+    ShiftDiagnosis,
+    ShiftReport,
+    diagnose_shift,
+)
 
 __all__ = [
     "DMLPDR",
@@ -18,7 +24,9 @@ __all__ = [
     "KMeansDistance",
     "KNNDistance",
     "NNRatio",
+    "ShiftAwareKNN",
     "ShiftDiagnosis",
+    "ShiftReport",
     "TopologyPreserving",
     "diagnose_shift",
 ]

@@ -2,5 +2,7 @@
 
 from mlutils.shift.diagnosis import ShiftDiagnosis, diagnose_shift
 from mlutils.shift.dmlpdr import DMLPDR
+from mlutils.shift.knn import ShiftAwareKNN
+from mlutils.shift.report import ShiftReport
 
-__all__ = ["DMLPDR", "ShiftDiagnosis", "diagnose_shift"]
+__all__ = ["DMLPDR", "ShiftAwareKNN", "ShiftDiagnosis", "ShiftReport", "diagnose_shift"]
