@@ -19,7 +19,7 @@ from mlutils.core.validation import (
 )
 from mlutils.core.weights import effective_sample_size, flatten
 from mlutils.metric.nca import NCA
-from mlutils.ratio.overlap import check_overlap, evenly
+from mlutils.ratio.overlap import check_overlap
 from mlutils.shift.diagnosis import diagnose_shift
 from mlutils.shift.report import ShiftReport
 from mlutils.shift.target import unwrap, warn_if_uncovered
@@ -133,7 +133,7 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
         if diagnosis.verdict != "none":
             # Estimated weights are too smooth, and flatter the accuracy. Two signs
             # of a hard row need no label, so the target can say how much is missed.
-            probes = evenly(target, 2 * _PLENTY)
+            probes = target[:: -(-len(target) // (2 * _PLENTY))]
             at_source, at_target = remoteness(rows, probes)
             goal = np.array([self._vote(probes)[1].mean(), at_target.mean()])
             v = calibrate(v, np.c_[margins[scored], at_source[held]], goal)
