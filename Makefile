@@ -1,7 +1,8 @@
 # Every target sets up .venv for itself, from Python 3.11 or later alone.
 PYTHON ?= python3
-UV := $(or $(shell command -v uv),$(CURDIR)/.uv/bin/uv)
-export PATH := $(CURDIR)/.venv/bin:$(dir $(UV)):$(PATH)
+PRIVATE_UV := $(if $(shell command -v uv),,.uv/bin/uv)
+UV := $(or $(PRIVATE_UV),uv)
+export PATH := $(PATH):$(CURDIR)/.uv/bin
 BIN := .venv/bin
 READY := .venv/ready
 NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
@@ -49,17 +50,18 @@ outputs: $(READY) ## Refresh the committed outputs and prose; NB=02 picks one ch
 prose: $(READY) ## Refresh quoted values, numbers and citations, running nothing
 	$(BIN)/python -m book.tooling.refresh --prose
 
-lock: | $(UV) ## Update uv.lock and requirements.txt from pyproject.toml
-	"$(UV)" lock
-	"$(UV)" export --quiet --extra book --no-dev --no-hashes --no-annotate -o requirements.txt
+lock: | $(PRIVATE_UV) ## Update uv.lock and requirements.txt from pyproject.toml
+	$(UV) lock
+	$(UV) export --quiet --extra book --no-dev --no-hashes --no-annotate -o requirements.txt
 
 clean: ## Remove the site and the stored outputs
 	rm -rf _build
 
-$(READY): pyproject.toml uv.lock | $(UV)
-	"$(UV)" sync --frozen --all-extras --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')"
+$(READY): pyproject.toml uv.lock | $(PRIVATE_UV)
+	$(UV) sync --frozen --all-extras --compile-bytecode --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')"
 	touch $@
 
-$(CURDIR)/.uv/bin/uv:
-	$(PYTHON) -m venv .uv
-	.uv/bin/python -m pip install --quiet uv
+# Debian's Python may have pip without venv, or venv without pip.
+.uv/bin/uv:
+	$(PYTHON) -m pip install --quiet --target .uv uv || \
+		($(PYTHON) -m venv .uv && .uv/bin/python -m pip install --quiet uv)

@@ -1,8 +1,8 @@
 title: Distances You Can Learn
-author: The mlutils contributors
+author: The mlutils authors
 copyright: "2027"
 only_build_toc_files: true
-exclude_patterns: [.venv, .uv, .git, _build, dist, "**.ipynb_checkpoints"]
+exclude_patterns: [".*", _build, "**.ipynb_checkpoints"]
 
 # Set the URL and run `make prose` to get the source, Binder and Colab buttons.
 repository:
@@ -39,9 +39,9 @@ sphinx:
       navbar_persistent: []
     myst_heading_anchors: 3
     nb_render_markdown_format: myst
-    nb_code_prompt_show: "Show the {type}"
-    nb_code_prompt_hide: "Hide the {type}"
-    bibtex_reference_style: author_year
+    nb_code_prompt_show: "Show the code"
+    nb_code_prompt_hide: "Hide the code"
+    bibtex_reference_style: round
     bibtex_default_style: plain
     autosummary_generate: false
     autodoc_typehints: none

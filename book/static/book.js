@@ -26,3 +26,25 @@ document.addEventListener("DOMContentLoaded", () => {
     picture.addEventListener("click", () => picture.classList.toggle("enlarged"));
   }
 });
+
+// An equation that is too wide shrinks, as far as stays legible, and then scrolls.
+function fitEquations() {
+  const formulas = [...document.querySelectorAll("article .math mjx-math")];
+  const rooms = formulas.map((formula) => {
+    formula.style.fontSize = "";
+    return formula.closest("div.math > mjx-container, p, li, td, th, dd, div");
+  });
+  const ratios = formulas.map((f, i) => (rooms[i].clientWidth - 4) / f.offsetWidth);
+  formulas.forEach((formula, i) => {
+    const tooWide = ratios[i] > 0 && ratios[i] < 1 && !formula.closest("table");
+    if (tooWide) formula.style.fontSize = `${Math.max(ratios[i], 0.7) * 100}%`;
+    formula.closest(".math").classList.toggle("wide", tooWide && ratios[i] < 0.7);
+  });
+}
+
+window.addEventListener("load", async () => {
+  await window.MathJax?.startup?.promise;
+  // The article changes size when the window does, and when a solution is opened.
+  const article = document.querySelector("article");
+  new ResizeObserver(() => requestAnimationFrame(fitEquations)).observe(article);
+});

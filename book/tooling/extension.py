@@ -1,6 +1,7 @@
 """The book's Sphinx extension: it runs the notebooks and prepares their pages."""
 
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,12 @@ from sphinx.config import Config
 from sphinx.environment import BuildEnvironment
 from sphinx.errors import SphinxError
 from sphinx.util.docutils import SphinxDirective
+from sphinxcontrib.bibtex.plugin import register_plugin
+from sphinxcontrib.bibtex.style.referencing import BracketStyle
+from sphinxcontrib.bibtex.style.referencing.author_year import AuthorYearReferenceStyle
 
 from book.tooling import execution, markup, page
+from book.tooling.api import Api
 from book.tooling.sources import repository
 
 
@@ -33,6 +38,18 @@ class Shown(SphinxDirective):
         self.options["name"] = self.arguments[0]
         self.add_name(figure)
         return [figure, *messages]
+
+
+def _round() -> BracketStyle:
+    return BracketStyle(left="(", right=")", sep="; ", sep2="; ", last_sep="; ")
+
+
+@dataclass
+class RoundCitations(AuthorYearReferenceStyle):
+    """(Tax, 2001) and Tax (2001), as the notebooks show them."""
+
+    bracket_parenthetical: BracketStyle = field(default_factory=_round)
+    bracket_textual: BracketStyle = field(default_factory=_round)
 
 
 def cache_of(app: Sphinx) -> Path:
@@ -64,7 +81,7 @@ def prepare_source(app: Sphinx, docname: str, source: list[str]) -> None:
         app.env.note_dependency(str(path))
     store = app.env.book_stores.get(docname)  # type: ignore[attr-defined]
     if store is None:
-        source[0] = markup.to_myst(source[0])
+        source[0] = markup.to_sphinx(source[0])
         return
     notebook = nbformat.reads(source[0], as_version=4)
     execution.attach_outputs(notebook, store)
@@ -97,6 +114,8 @@ def drop_thebe(
 
 
 def setup(app: Sphinx) -> dict[str, Any]:
+    register_plugin("sphinxcontrib.bibtex.style.referencing", "round", RoundCitations)
+    app.add_directive("api", Api)
     app.add_directive("shown", Shown)
     app.connect("config-inited", add_repository_buttons)
     app.connect("env-get-outdated", run_notebooks)

@@ -31,6 +31,11 @@ def to_myst(text: str) -> str:
     return TAGGED.sub(r"\n$$ (\1)", text)
 
 
+def to_sphinx(text: str) -> str:
+    """As `to_myst`, with the format that glue from another page cannot do without."""
+    return re.sub(r"(\{glue:text\}`[^`]+::[\w-]+)`", r"\1:s`", to_myst(text))
+
+
 def to_portable(text: str, resolve: Callable[[str, str], str]) -> str:
     """Write out each role and label, as the text that `resolve(kind, target)` gives."""
 

@@ -23,7 +23,7 @@ def prepare(notebook: NotebookNode) -> None:
     cells, in_solution = [], False
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            text = markup.to_myst(cell.source)
+            text = markup.to_sphinx(cell.source)
             if in_solution and re.match(r"#{1,4} ", text):
                 cells.append(nbformat.v4.new_markdown_cell("</details>"))
                 in_solution = False

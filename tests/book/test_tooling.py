@@ -1,0 +1,131 @@
+"""The tooling, on a one-chapter book with a one-line package."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from bs4 import BeautifulSoup
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+from book.tooling import execution, markup
+from book.tooling.sources import ROOT, read, write
+
+PROSE = """# One
+
+It is {glue:text}`answer`, by {eq}`one-sum` {cite:p}`tax2004`.
+
+$$
+a + b
+$$ (one-sum)"""
+CODE = """from myst_nb.ext.glue import glue
+from mlutils import ANSWER
+glue("answer", ANSWER, display=False)"""
+TOC = """format: jb-book
+root: book/home
+options: {numbered: true}
+chapters: [{file: notebooks/01-one}]"""
+HOME = """# Home
+
+It is {glue:text}`../notebooks/01-one.ipynb::answer`.
+
+```{bibliography}
+```
+"""
+
+
+@pytest.fixture
+def root(tmp_path):
+    for folder in ("book/tooling", "book/static"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for file in ("book/references.bib", "_config.yml", "requirements.txt"):
+        shutil.copy(ROOT / file, tmp_path / file)
+    (tmp_path / "mlutils").mkdir()
+    (tmp_path / "mlutils/__init__.py").write_text("ANSWER = 41")
+    (tmp_path / "_toc.yml").write_text(TOC)
+    (tmp_path / "book/home.md").write_text(HOME)
+    (tmp_path / "notebooks").mkdir()
+    cells = [new_markdown_cell(PROSE), new_code_cell(CODE)]
+    write(tmp_path / "notebooks/01-one.ipynb", new_notebook(cells=cells))
+    return tmp_path
+
+
+def run(root, *arguments, status=0):
+    environment = os.environ | {"PYTHONPATH": str(root), "TQDM_DISABLE": ""}
+    command = [sys.executable, *arguments]
+    done = subprocess.run(
+        command, cwd=root, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def build(root):
+    main = "from jupyter_book.cli.main import main; main()"
+    run(root, "-c", main, "build", ".", "--warningiserror")
+    return [
+        BeautifulSoup((root / "_build/html" / name).read_text("utf-8"), "html.parser")
+        for name in ("book/home.html", "notebooks/01-one.html")
+    ]
+
+
+def test_a_changed_constant_fails_nbval_and_rebuilds_the_pages_that_quote_it(root):
+    nbval = ["-m", "pytest", "--nbval", "--nbval-current-env", "notebooks"]
+    run(root, "-m", "book.tooling.refresh")
+    text = read(root / "notebooks/01-one.ipynb").cells[0].source
+    assert ">41<" in text and ">(1.1)<" in text and "(Tax and Duin, 2004)" in text
+    run(root, *nbval)
+    assert [page.select_one(".pasted-text").text for page in build(root)] == ["41"] * 2
+
+    (root / "mlutils/__init__.py").write_text("ANSWER = 420")
+    assert "Cell outputs differ" in run(root, *nbval, status=1)
+    assert [page.select_one(".pasted-text").text for page in build(root)] == ["420"] * 2
+
+
+@pytest.mark.parametrize("url", ["", "https://github.com/owner/name"])
+def test_launch_buttons_and_the_colab_cell_come_with_a_repository_url(root, url):
+    config = root / "_config.yml"
+    settings = config.read_text().splitlines()
+    lines = [f'  url: "{url}"' if s.startswith("  url:") else s for s in settings]
+    config.write_text("\n".join(lines))
+    run(root, "-m", "book.tooling.refresh")
+    sources = "".join(c.source for c in read(root / "notebooks/01-one.ipynb").cells)
+    page = build(root)[1]
+    links = " ".join(link.get("href", "") for link in page("a"))
+    assert (f"{url} /content/book" in sources) == bool(url)
+    assert ("mybinder.org/v2/gh/owner/name/main" in links) == bool(url)
+    assert ("/github/owner/name/blob/main/notebooks/01-one" in links) == bool(url)
+    assert "google.colab" not in page.text
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("assert 1 > 2", "AssertionError"),
+        ("__import__('warnings').warn('x')", "stderr"),
+    ],
+)
+def test_an_error_or_a_warning_fails_a_notebook(tmp_path, code, message):
+    path = tmp_path / "bad.ipynb"
+    write(path, new_notebook(cells=[new_code_cell(code)]))
+    (failure,) = execution.run_notebooks([path], tmp_path)
+    assert "bad.ipynb" in failure and message in failure
+    assert not execution.stored(path, tmp_path).exists()
+
+
+def test_the_hash_sees_data_files_but_not_numba_caches(tmp_path):
+    before = execution.digest(tmp_path)
+    (tmp_path / "__pycache__").mkdir()
+    (tmp_path / "__pycache__/solver.nbi").write_text("compiled")
+    assert execution.digest(tmp_path) == before
+    (tmp_path / "table.csv").write_text("1")
+    assert execution.digest(tmp_path) != before
+
+
+def test_the_portable_form_loses_nothing_and_escapes_its_values():
+    shown = {"glue": "<b> *x* $1|2$", "eq": "(1.1)", "cite": "(Tax, 2004)"}
+    portable = markup.to_portable(PROSE, lambda kind, _: shown[kind])
+    assert markup.to_myst(portable) == PROSE
+    assert "*" not in portable and "`" not in portable
+    assert BeautifulSoup(portable, "html.parser").span.text == shown["glue"]
