@@ -11,8 +11,10 @@ from mlutils.core.parallel import row_blocks
 from mlutils.core.validation import Floats, Seed
 from mlutils.ratio.base import RatioEstimator
 from mlutils.ratio.kernel import typical_distance
-from mlutils.ratio.selection import SELECTION_ROWS, choose, folds, held_out_loss
+from mlutils.ratio.selection import SELECTION_ROWS, choose, folds, held_out_losses
 
+# Each width of the bases, in typical distances, with the values of C to try.
+_DEFAULTS = {None: (0.3, 3.0, 30.0, 300.0), 0.7: (0.3, 3.0), 0.2: (0.3, 3.0)}
 _MAX_ROWS = 50_000
 # A classifier that is certain would otherwise give a ratio of zero or infinity.
 _DOUBT = 1e-6
@@ -37,10 +39,6 @@ class ClassifierRatio(RatioEstimator):
     ----------
     weights_ : ndarray of shape (n_samples,)
         The out-of-fold ratio at the source rows, with mean 1.
-    classifiers_ : list
-        One for each fold; empty if the constant won.
-    sigma_ : float or None
-        The width of the Gaussian bases, if they are used.
 
     Examples
     --------
@@ -75,16 +73,15 @@ class ClassifierRatio(RatioEstimator):
             self._unit = typical_distance(source, target)
             options = [
                 (LogisticRegression(C=C, max_iter=1000), width)
-                for width in (None, 0.7, 0.25)
-                for C in (0.03, 0.3, 3.0, 30.0)
+                for width, penalties in _DEFAULTS.items()
+                for C in penalties
             ]
         elif not hasattr(self.classifier, "predict_proba"):
             raise ValueError("classifier must have a predict_proba method.")
         few = source[:SELECTION_ROWS], target[:SELECTION_ROWS]
         fits = [self._cross_fit(*option, *few) for option in options]
         at_source, at_target = (np.array([fit[k] for fit in fits]) for k in (1, 2))
-        scores = held_out_loss(at_source, at_target, "logistic")
-        best = choose(*scores, "logistic", self.constant)
+        best = choose(held_out_losses(at_source, at_target), "logistic", self.constant)
         if best is None:
             self._models, self._width = [], None
             return np.ones(len(source))
@@ -115,7 +112,7 @@ class ClassifierRatio(RatioEstimator):
     def _features(self, rows: Floats, width: float | None) -> Floats:
         rows = rows / self._unit
         if width is None:
-            return 4 * rows if self.classifier is None else rows
+            return rows
         squares = squared_distances(rows, self._centers / self._unit)
         return np.hstack([gaussian_kernel(squares, 2 * width**2), rows])
 

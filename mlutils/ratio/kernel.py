@@ -1,6 +1,7 @@
 """Ratios of the form θᵀφ(x), with Gaussian bases on target rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ from mlutils.core.distances import gaussian_kernel, squared_distances
 from mlutils.core.parallel import row_blocks
 from mlutils.core.validation import Floats, Indices, check_number, check_option
 from mlutils.ratio.base import RatioEstimator
-from mlutils.ratio.selection import SELECTION_ROWS, choose, folds, held_out_loss
+from mlutils.ratio.selection import SELECTION_ROWS, choose, folds, held_out_losses
 
 Grid = float | Sequence[float] | str
 #: Given a fold's held-out rows and the bases it keeps, one θ for each penalty.
 FoldSolver = Callable[[slice, Indices], Floats]
 
-_WIDTHS = 2 ** np.array([1, 0.5, 0, -0.5, -1, -1.5, -2, -2.5, -3, -4])
+_WIDTHS = 2 ** np.arange(1, -4, -0.5)
 
 
 def typical_distance(source: Floats, target: Floats) -> float:
@@ -43,7 +44,7 @@ class KernelRatio(RatioEstimator):
     n_centers: int
     criterion: str
     cv: int
-    _share = 0.0
+    _share, _constant_basis = 0.0, True
 
     def _fit(self, source: Floats, target: Floats) -> Floats:
         check_number("n_centers", self.n_centers, 2, 2000, integer=True)
@@ -51,7 +52,8 @@ class KernelRatio(RatioEstimator):
         self.centers_ = target[: self.n_centers].copy()
         self._select(source[:SELECTION_ROWS], target[:SELECTION_ROWS])
         if self.sigma_ == np.inf:
-            self.coef_ = np.append(np.zeros(len(self.centers_)), 1.0)
+            self.coef_ = np.zeros(len(self.centers_) + self._constant_basis)
+            self.coef_[-1] = 1
         else:
             self.coef_ = self._solve(source, target)
         self.normalizer_ = 1.0
@@ -67,19 +69,25 @@ class KernelRatio(RatioEstimator):
 
     def _select(self, source: Floats, target: Floats) -> None:
         widths = candidates("sigma", self.sigma, strict=True)
+        may_stop = widths is None and self._normalizes
         if widths is None:
             widths = _WIDTHS * typical_distance(source, target)
         squares = self._squares(source), self._squares(target)
-        results = []
-        for width in widths:
-            P, Q = (gaussian_kernel(each, 2 * width**2) for each in squares)
+        results, least = [], np.inf
+        ladders = (_ladder(each, widths) for each in squares)
+        for width, P, Q in zip(widths, *ladders, strict=True):
             lams = self._penalties(P, Q)
-            at_source, at_target = self._held_out(P, Q, lams)
-            scores = held_out_loss(at_source, at_target, self.criterion, self._share)
-            results.append([np.full(len(lams), width), lams, *scores])
-        sigma, lam, loss, error = np.hstack(results)
-        self.cv_results_ = {"sigma": sigma, "lam": lam, "loss": loss, "error": error}
-        best = choose(loss, error, self.criterion, self.constant and len(loss) > 1)
+            losses = held_out_losses(*self._held_out(P, Q, lams), self._share)
+            results.append([np.full(len(lams), width), lams, *losses])
+            least = min(least, losses[1].min())
+            # The bases have begun to overfit, and narrower ones would be worse.
+            if may_stop and losses[1].min() > least + 0.1:
+                break
+        table = np.hstack(results)
+        names = ["sigma", "lam", "squared", "logistic", "logistic_error"]
+        self.cv_results_ = dict(zip(names, table, strict=True))
+        sigma, lam = table[:2]
+        best = choose(table[2:], self.criterion, self.constant and len(lam) > 1)
         self.sigma_ = np.inf if best is None else float(sigma[best])
         self.lam_ = 0.0 if best is None else float(lam[best])
 
@@ -93,17 +101,23 @@ class KernelRatio(RatioEstimator):
             kept = np.delete(bases, bases[:b][fold])
             theta = np.zeros((len(lams), len(bases)))
             theta[:, kept] = solve(fold, kept)
-            if self.criterion == "logistic":
+            if self._normalizes:
                 mean = theta @ training_mean(P, total, fold)
                 theta /= np.where(mean > 0, mean, 1)[:, None]
             at_source[:, fold] = theta @ P[fold].T
             at_target[:, fold] = theta @ Q[fold].T
         return at_source, at_target
 
+    @property
+    def _normalizes(self) -> bool:
+        """Fits are judged as they are used, with mean 1, bar the textbook form."""
+        return self.constant or self.criterion == "logistic"
+
     def _squares(self, rows: Floats) -> Floats:
         """The constant is one more basis, at distance zero from every row."""
         squares = squared_distances(rows, self.centers_)
-        return np.pad(squares, [(0, 0), (0, int(self.constant))])
+        extra = self.constant and self._constant_basis
+        return np.pad(squares, [(0, 0), (0, 1)]) if extra else squares
 
     def _bases(self, rows: Floats) -> Floats:
         return gaussian_kernel(self._squares(rows), 2 * self.sigma_**2)
@@ -133,6 +147,18 @@ class KernelRatio(RatioEstimator):
     def _solve(self, source: Floats, target: Floats) -> Floats:
         """Return θ at the chosen σ and λ, from all rows."""
         raise NotImplementedError
+
+
+def _ladder(squares: Floats, widths: Floats) -> Iterator[Floats]:
+    """Yield the bases at each width, in one array that is overwritten."""
+    F = gaussian_kernel(squares, 2 * widths[0] ** 2)
+    yield F
+    for wider, width in pairwise(widths):
+        if abs((wider / width) ** 2 - 2) < 1e-12:
+            # Halving σ² squares every value, which is far cheaper than exp.
+            yield np.square(np.maximum(F, 1e-65, out=F), out=F)
+        else:
+            yield (F := gaussian_kernel(squares, 2 * width**2))
 
 
 def training_mean(F: Floats, total: Floats, fold: slice) -> Floats:

@@ -7,14 +7,16 @@ from mlutils.ratio.kernel import FoldSolver, Grid, KernelRatio, training_mean
 from mlutils.solvers.mixture import mixture_shares
 
 # Newton's method holds the bases' values at all its target rows at once.
-_MAX_CELLS = 10_000_000
+_MAX_CELLS = 5_000_000
+# Bounds θ for a basis that no source row reaches.
+_LEAST_MASS = 1e-20
 
 
 class KLIEP(KernelRatio):
     """The ratio w = θᵀφ, θ ≥ 0, with source mean 1 and most target mean of log w.
 
     Parameters and attributes are `LSIF`'s, without λ. The final fit uses every
-    source row, and a random 10⁷ / `n_centers` target rows if there are more.
+    source row, and at most 50,000 random target rows (fewer with more centres).
 
     Examples
     --------
@@ -48,13 +50,13 @@ class KLIEP(KernelRatio):
         total = P.sum(axis=0)
 
         def solve(fold: slice, kept: Indices) -> Floats:
-            mass = training_mean(P, total, fold)[kept]
-            F = np.delete(Q, fold, axis=0)[:, kept] / mass
-            return (mixture_shares(F, tol=1e-3) / mass)[None]
+            mass = training_mean(P, total, fold)[kept] + _LEAST_MASS
+            F = np.delete(Q, fold, axis=0).take(kept, axis=1)
+            return (mixture_shares(F, mass, tol=1e-2) / mass)[None]
 
         return solve
 
     def _solve(self, source: Floats, target: Floats) -> Floats:
-        mass = self._moments(source)[0]
+        mass = self._moments(source)[0] + _LEAST_MASS
         F = self._bases(target[: _MAX_CELLS // len(self.centers_)])
-        return mixture_shares(F / mass) / mass
+        return mixture_shares(F, mass) / mass

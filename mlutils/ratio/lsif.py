@@ -40,8 +40,9 @@ class LSIF(KernelRatio):
         The held-out loss: how well the ratio, scaled to mean 1, tells the samples
         apart; or LSIF's own squared error, which is far noisier.
     constant : bool, default=True
-        Add the constant 1 as a basis, free of λ, and as a candidate of its own. A
-        larger λ then means flatter weights, and no shift means no weighting.
+        Add the constant 1 as a basis free of λ, so that a larger λ means flatter
+        weights. It is also a candidate, which the others must beat by a standard
+        error of the logistic loss, so that no shift means no weighting.
     rescale : bool, default=True
         Remove each column's unit and offset first.
     random_state : int, RandomState or None, default=0
@@ -58,7 +59,8 @@ class LSIF(KernelRatio):
     normalizer_ : float
         The source mean of θᵀφ, by which `predict` divides: a true ratio's is 1.
     cv_results_ : dict of ndarray
-        Each candidate's ``sigma``, ``lam``, ``loss`` and its standard ``error``.
+        Each candidate's ``sigma``, ``lam``, ``squared`` and ``logistic`` loss, and
+        the standard error ``logistic_error``.
 
     Examples
     --------

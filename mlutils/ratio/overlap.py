@@ -9,7 +9,7 @@ import numpy as np
 from mlutils.core.distances import squared_distances
 from mlutils.core.parallel import row_blocks
 from mlutils.core.scaling import Scaling
-from mlutils.core.validation import Floats
+from mlutils.core.validation import Floats, Indices
 
 
 class NoOverlapError(ValueError):
@@ -25,6 +25,9 @@ def check_overlap(X: Floats, X_target: Floats, columns: Sequence[Any] = ()) -> N
     if len(apart) and comb(n + m, n) > 2_000_000 * X.shape[1]:
         names = [columns[j] if columns else int(j) for j in apart[:5]]
         evidence = f"their values share no range in the columns {names}"
+    elif n >= 10 and m >= 10 and len(far := _far_columns(X, X_target)):
+        names = [columns[j] if columns else int(j) for j in far[:5]]
+        evidence = f"nine in ten target rows lie far outside X in the columns {names}"
     elif min(n, m) >= 5 and _has_gap(X, X_target):
         evidence = "no row of X lies among the rows of X_target"
     else:
@@ -50,6 +53,12 @@ def covered_share(X: Floats, X_target: Floats) -> float:
     views = [(X, X_target, scaling), (line, line_target, _scaling(line, line_target))]
     balls = [_neighbourhoods(*view, expected, n_probes=500) for view in views]
     return min(float(np.mean(gaps <= radii)) for gaps, radii in balls)
+
+
+def _far_columns(X: Floats, X_target: Floats) -> Indices:
+    low, high, probes = X.min(axis=0), X.max(axis=0), evenly(X_target, 500)
+    beyond = np.maximum(probes - high, low - probes) > high - low + 1e-12 * abs(high)
+    return np.flatnonzero(beyond.mean(axis=0) >= 0.9)
 
 
 def _has_gap(X: Floats, X_target: Floats) -> bool:
@@ -80,7 +89,7 @@ def _neighbourhoods(
     X: Floats, X_target: Floats, scaling: Scaling, expected: float, n_probes: int
 ) -> tuple[Floats, Floats]:
     """Return some target rows' distances to the source, and their balls' radii."""
-    probes = scaling.apply(_evenly(X_target, n_probes))
+    probes = scaling.apply(evenly(X_target, n_probes))
     k = min(max(round(expected * len(probes) / len(X)), 5), len(probes) - 1)
     radii = np.partition(squared_distances(probes, probes), k)[:, k]
     gaps = np.full(len(probes), np.inf)
@@ -92,8 +101,9 @@ def _neighbourhoods(
 
 
 def _scaling(X: Floats, X_target: Floats) -> Scaling:
-    return Scaling.fit(np.vstack([_evenly(X, 500), _evenly(X_target, 500)]))
+    return Scaling.fit(np.vstack([evenly(X, 500), evenly(X_target, 500)]))
 
 
-def _evenly(X: Floats, n_rows: int) -> Floats:
+def evenly(X: Floats, n_rows: int) -> Floats:
+    """Return at most `n_rows` rows, spread over the whole table."""
     return X[np.linspace(0, len(X) - 1, min(n_rows, len(X))).astype(int)]

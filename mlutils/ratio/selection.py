@@ -7,8 +7,9 @@ from mlutils.core.validation import Floats, check_number
 #: Candidates are compared on at most this many rows of each sample.
 SELECTION_ROWS = 5000
 
-# Keeps one held-out target row with a ratio of zero from vetoing a candidate.
-_FLOOR = 1e-3
+# The logistic loss sees each ratio mixed with this much of the constant 1, or a few
+# stray target rows, at which the ratio is zero, would veto every candidate.
+_FLOOR = 0.05
 
 
 def folds(cv: int, n_source: int, n_target: int) -> list[slice]:
@@ -18,32 +19,32 @@ def folds(cv: int, n_source: int, n_target: int) -> list[slice]:
     return [slice(fold, None, k) for fold in range(k)]
 
 
-def held_out_loss(
-    at_source: Floats, at_target: Floats, criterion: str, relative: float = 0.0
-) -> tuple[Floats, Floats]:
-    """Return the loss of each candidate (row), and its standard error.
+def held_out_losses(
+    at_source: Floats, at_target: Floats, relative: float = 0.0
+) -> Floats:
+    """Return each candidate's squared loss, logistic loss, and the latter's error.
 
-    Both criteria are least at the true ratio. The squared one, ½ E_s[w²] − E_t[w],
-    has no lower bound, so a spike that happens to miss the held-out source rows
-    wins it. The logistic one, E_s[log(1 + w)] + E_t[log(1 + 1/w)], is at least 0.
+    Both losses are least at the true ratio. The squared one, ½ E_s[w²] − E_t[w], has
+    no lower bound, so a spike that happens to miss the held-out source rows wins it.
+    The logistic one, E_s[log(1 + w)] + E_t[log(1 + 1/w)], cannot fall below zero.
+    For a relative ratio, E_s stands for the mean over the mixture.
     """
-    if criterion == "logistic":
-        source, mixed = np.log1p(at_source), relative and np.log1p(at_target)
-        target = np.log1p((1 + _FLOOR) / (at_target + _FLOOR))
-    else:
-        at_source, at_target = np.minimum(at_source, 1e50), np.minimum(at_target, 1e50)
-        source, mixed, target = at_source**2 / 2, at_target**2 / 2, -at_target
-    terms = (1 - relative) * source, target + relative * mixed
-    loss = terms[0].mean(axis=1) + terms[1].mean(axis=1)
-    return loss, np.sqrt(sum(term.var(axis=1) / term.shape[1] for term in terms))
+    s, t, a = np.minimum(at_source, 1e50), np.minimum(at_target, 1e50), relative
+    squared = (1 - a) * (s**2 / 2).mean(axis=1) + (a * t**2 / 2 - t).mean(axis=1)
+    s, t = (1 - _FLOOR) * s + _FLOOR, (1 - _FLOOR) * t + _FLOOR
+    terms = (1 - a) * np.log1p(s), np.log1p(1 / t) + (a and a * np.log1p(t))
+    logistic = terms[0].mean(axis=1) + terms[1].mean(axis=1)
+    variance = terms[0].var(axis=1) / s.shape[1] + terms[1].var(axis=1) / t.shape[1]
+    return np.array([squared, logistic, np.sqrt(variance)])
 
 
-def choose(loss: Floats, error: Floats, criterion: str, constant: bool) -> int | None:
+def choose(losses: Floats, criterion: str, constant: bool) -> int | None:
     """Return the best candidate, or None for the constant ratio 1.
 
-    The constant's loss is known exactly, and it wins unless the best candidate is
-    ahead by a standard error.
+    If the constant competes, the only candidates left are those that beat its
+    logistic loss, exactly 2 log 2, by a standard error.
     """
-    best = int(loss.argmin())
-    flat = held_out_loss(np.ones((1, 1)), np.ones((1, 1)), criterion)[0][0]
-    return None if constant and loss[best] + error[best] > flat - 1e-9 else best
+    squared, logistic, error = losses
+    left = np.flatnonzero((logistic + error < 2 * np.log(2) - 1e-9) | (not constant))
+    loss = squared if criterion == "squared" else logistic
+    return int(left[loss[left].argmin()]) if len(left) else None

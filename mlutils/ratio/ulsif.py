@@ -6,7 +6,7 @@ from mlutils.core.validation import Floats, Seed, check_number
 from mlutils.ratio.kernel import Grid, KernelRatio, candidates
 from mlutils.solvers.ridge import leave_one_out
 
-_PATH = 10.0 ** np.arange(0, -6, -1)
+_PATH = 10.0 ** np.arange(-1, -6, -1)
 
 
 class ULSIF(KernelRatio):
@@ -14,7 +14,8 @@ class ULSIF(KernelRatio):
 
     LSIF with a ridge in place of the constraint, so that σ and λ can be chosen by
     leave-one-out in closed form. Other parameters and attributes are `LSIF`'s,
-    except that the constant basis bears the ridge like the rest.
+    except that `criterion` defaults to "squared", and that the constant is only a
+    candidate: as a basis it would survive the clipping and flatten the ratio.
 
     Parameters
     ----------
@@ -31,6 +32,8 @@ class ULSIF(KernelRatio):
     array([1.])
     """
 
+    _constant_basis = False
+
     def __init__(
         self,
         relative: float = 0.0,
@@ -38,7 +41,7 @@ class ULSIF(KernelRatio):
         sigma: Grid = "auto",
         lam: Grid = "auto",
         n_centers: int = 100,
-        criterion: str = "logistic",
+        criterion: str = "squared",
         constant: bool = True,
         rescale: bool = True,
         random_state: Seed = 0,
@@ -66,20 +69,18 @@ class ULSIF(KernelRatio):
 
     def _held_out(self, P: Floats, Q: Floats, lams: Floats) -> tuple[Floats, Floats]:
         n, m, a = len(P), len(Q), self._share
-        p, q = (np.resize(F, (max(n, m), F.shape[1])) for F in (P, Q))
-        totals = np.column_stack([P.sum(axis=0), Q.sum(axis=0)])
-        rows = np.flatnonzero(np.arange(len(q)) % m < len(self.centers_))
-        at_source, at_target = [], []
-        for theta in leave_one_out(P, Q, lams, a):
+        shares = np.array([(1 - a) / (n - 1), a / (m - 1)])
+        total = shares @ [P.sum(axis=0), Q.sum(axis=0)]
+        at_source, at_target = np.empty((len(lams), n)), np.empty((len(lams), m))
+        for i, j, theta in leave_one_out(P, Q, lams, a):
             # A basis centred on the held-out row would flatter every narrow width.
-            theta[rows, rows % m] = 0
-            held = np.column_stack([np.vecdot(theta, p), np.vecdot(theta, q)])
-            if self.criterion == "logistic":
-                mean = (theta @ totals - held) @ [(1 - a) / (n - 1), a / (m - 1)]
-                held /= np.where(mean > 0, mean, 1)[:, None]
-            at_source.append(held[:n, 0])
-            at_target.append(held[:m, 1])
-        return np.array(at_source), np.array(at_target)
+            own = np.flatnonzero(j < len(self.centers_))
+            theta[:, own, j[own]] = 0
+            s, t = np.vecdot(theta, P[i]), np.vecdot(theta, Q[j])
+            mean = theta @ total - shares[0] * s - shares[1] * t
+            mean = np.where((mean > 0) & self._normalizes, mean, 1)
+            at_source[:, i], at_target[:, j] = s / mean, t / mean
+        return at_source, at_target
 
     def _solve(self, source: Floats, target: Floats) -> Floats:
         h, H_target = self._moments(target)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state
 
 from mlutils.core.validation import Floats, Seed, check_number, check_rows
@@ -131,12 +131,11 @@ def diagnose_shift(
     ('correctable', ['dose'])
     """
     check_number("level", level, 0.002, 1)
-    if X_target is None:
-        raise ValueError("diagnose_shift needs X_target, but got None.")
-    default = LSIF(random_state=random_state)
-    source = check_rows(default, X, reset=True, min_rows=2)
-    target = check_rows(default, X_target, name="X_target", min_rows=2)
-    names = default._columns
+    # The input checks keep the columns on an estimator, and name it in their errors.
+    check = type("diagnose_shift", (BaseEstimator,), {})()
+    source = check_rows(check, X, reset=True, min_rows=2)
+    target = check_rows(check, X_target, name="X_target", min_rows=2)
+    names = check._columns
     p_value, p_values = two_sample_test(
         source, target, check_random_state(random_state)
     )
@@ -148,7 +147,7 @@ def diagnose_shift(
         verdict, explanation = "poor overlap", str(error)
     else:
         if p_value <= level:
-            fitted = clone(default if ratio is None else ratio)
+            fitted = LSIF(random_state=random_state) if ratio is None else clone(ratio)
             fitted.fit(X, X_target=X_target)
         weights = np.ones(n) if fitted is None else fitted.weights_
         size = effective_sample_size(weights)

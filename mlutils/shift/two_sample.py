@@ -48,7 +48,7 @@ def two_sample_test(
         statistics.append(gaps(F @ (V / np.sqrt(values + 1e-6))).sum(axis=1))
     smallest = np.min([_tail(each, each) for each in statistics], axis=0)
     # Ties, which would raise the least possible p-value, go to the larger statistics.
-    size = sum(each / (each.mean() + 1e-9) for each in statistics)
+    size = np.sum([each / (each.mean() + 1e-9) for each in statistics], axis=0)
     score = -smallest - _tail(size, size) / (2 * _SHUFFLES)
     p_value = _tail(score, score[:1])[0]
     return float(p_value), _tail(statistics[0], columns[0])

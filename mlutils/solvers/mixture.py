@@ -9,27 +9,28 @@ from mlutils.core.validation import Floats
 from mlutils.solvers.qp import nonnegative_qp
 
 
-def mixture_shares(F: Floats, tol: float = 1e-6, max_iter: int = 200) -> Floats:
-    """Maximise the mean of log(Fπ) over π ≥ 0 with Σπ = 1, for positive F.
+def mixture_shares(
+    F: Floats, mass: Floats, tol: float = 1e-6, max_iter: int = 200
+) -> Floats:
+    """Maximise the mean of log(F(π / mass)) over π ≥ 0 with Σπ = 1, for positive F.
 
     Subtracting Σπ from the objective enforces the sum, so that each Newton step is
     a non-negative QP. By Jensen's inequality the objective is within log(max g) of
     its maximum, g being its gradient; the iteration stops when that is under `tol`.
     """
-    F = F / F.max(axis=1, keepdims=True)
     n, b = F.shape
-    shares = np.full(b, 1 / b)
+    shares, scaled = np.full(b, 1 / b), np.empty_like(F)
     for _ in range(max_iter):
         # An EM step is cheap, and at once revives a row that Newton has starved.
-        shares *= (1 / (F @ shares)) @ F / n
-        fitted = F @ shares
-        gradient = (1 / fitted) @ F / n
+        shares *= (1 / (F @ (shares / mass))) @ F / (n * mass)
+        inverse = 1 / (F @ (shares / mass))
+        gradient = inverse @ F / (n * mass)
         if np.log(gradient.max()) <= tol:
             return shares
-        scaled = F / fitted[:, None]
-        hessian = scaled.T @ scaled / n + 1e-12 * np.eye(b)
+        np.einsum("rb,r->rb", F, inverse, out=scaled)
+        hessian = scaled.T @ scaled / np.outer(n * mass, mass) + 1e-12 * np.eye(b)
         step = nonnegative_qp(hessian, 2 * gradient - 1).solution - shares
-        change, slope = scaled @ step, (gradient - 1) @ step
+        change, slope = scaled @ (step / mass), (gradient - 1) @ step
         size = min(1, 0.99 / max(-change.min(), 0.5))
         while np.log1p(size * change).mean() - size * step.sum() < size * slope / 100:
             size /= 2

@@ -24,7 +24,7 @@ class QPResult(NamedTuple):
 
 
 def nonnegative_qp(
-    H: ArrayLike, h: ArrayLike, tol: float = 1e-9, max_iter: int = 100_000
+    H: ArrayLike, h: ArrayLike, tol: float = 1e-11, max_iter: int = 100_000
 ) -> QPResult:
     """Minimise ½ θᵀHθ − hᵀθ over θ ≥ 0.
 
@@ -40,7 +40,7 @@ def nonnegative_qp(
     h : array of shape (b,) or (n_problems, b)
         Several rows are solved in order, each from the solution and the Cholesky
         factor of the one before, which makes a path of penalties cheap.
-    tol : float, default=1e-9
+    tol : float, default=1e-11
         The steepest descent left at the end, relative to the largest entry of h,
         once H is scaled to a unit diagonal.
     max_iter : int, default=100_000
@@ -64,7 +64,7 @@ def nonnegative_qp(
     unit = 1 / np.sqrt(H.diagonal())
     H = np.ascontiguousarray(H * unit * unit[:, None])
     goals = np.ascontiguousarray(np.atleast_2d(h) * unit)
-    size = np.abs(goals).max() or 1.0
+    size = goals.max(initial=0) or 1.0
     goals /= size
     theta, n_iter = _active_set(H, goals, float(tol), max_iter)
     if not theta.max() < 1e-3 / _JITTER:
@@ -101,6 +101,9 @@ def _active_set(
                 n_free, n_factored = n_free - 1, blocked
                 for i in range(blocked, n_free):
                     free[i] = free[i + 1]
+                # Only rounding can send the variable just freed straight back.
+                if step == 0 and blocked == n_free:
+                    break
                 continue
             for j in range(b):
                 descent[j] = h[j]

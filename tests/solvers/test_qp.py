@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import nnls
+from sklearn.exceptions import ConvergenceWarning
+
+from mlutils.solvers import nonnegative_qp
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.integers(0, 10**6), st.integers(1, 30), st.integers(1, 30))
+def test_matches_nonnegative_least_squares_even_when_singular(seed, n, b):
+    rng = np.random.default_rng(seed)
+    F, y = rng.normal(size=(n, b)) * 10 ** rng.uniform(-4, 4, b), rng.normal(size=n)
+    result = nonnegative_qp(F.T @ F, F.T @ y)
+    assert result.solution.min() >= 0
+    assert result.violation < 1e-8
+    residual = np.linalg.norm(F @ result.solution - y)
+    assert residual == pytest.approx(nnls(F, y, maxiter=1000)[1], abs=1e-6)
+
+
+def test_a_path_equals_separate_solves_in_fewer_steps():
+    rng = np.random.default_rng(0)
+    F = rng.random((80, 30)) ** 8
+    H, goals = F.T @ F, rng.random(30) - np.linspace(0.5, 0, 8)[:, None]
+    path, alone = nonnegative_qp(H, goals), [nonnegative_qp(H, h) for h in goals]
+    np.testing.assert_allclose(path.solution, [r.solution for r in alone], atol=1e-10)
+    assert path.n_iter < sum(result.n_iter for result in alone) / 2
+
+
+def test_a_flat_direction_ends_at_a_bound():
+    solution = nonnegative_qp([[1, 2], [2, 4]], [1, 1.5]).solution
+    np.testing.assert_allclose(solution, [1, 0], atol=1e-9)
+
+
+def test_a_useless_variable_does_not_loosen_the_tolerance():
+    solution = nonnegative_qp(np.diag([1, 1e-30]), [1, -1]).solution
+    np.testing.assert_allclose(solution, [1, 0], atol=1e-9)
+
+
+def test_the_step_limit_warns():
+    with pytest.warns(ConvergenceWarning):
+        assert nonnegative_qp(np.eye(5), np.ones(5), max_iter=2).violation == 1
+
+
+@pytest.mark.parametrize(
+    ("H", "h", "cause"),
+    [
+        ([[1, -1], [-1, 1]], [1, 1], "unbounded"),
+        ([[1, 0], [0, 0]], [1, 1], "diagonal"),
+        ([[1.0]], [np.nan], "finite"),
+        ([[1.0]], [1, 1], "shape"),
+    ],
+)
+def test_bad_problems_are_named(H, h, cause):
+    with pytest.raises(ValueError, match=cause):
+        nonnegative_qp(H, h)
