@@ -19,7 +19,7 @@ from mlutils.core.validation import (
 )
 from mlutils.core.weights import effective_sample_size, flatten
 from mlutils.metric.nca import NCA
-from mlutils.ratio.overlap import check_overlap
+from mlutils.ratio.overlap import check_overlap, evenly
 from mlutils.shift.diagnosis import diagnose_shift
 from mlutils.shift.report import ShiftReport
 from mlutils.shift.target import unwrap, warn_if_uncovered
@@ -133,7 +133,7 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
         if diagnosis.verdict != "none":
             # Estimated weights are too smooth, and flatter the accuracy. Two signs
             # of a hard row need no label, so the target can say how much is missed.
-            probes = target[:: -(-len(target) // (2 * _PLENTY))]
+            probes = evenly(target, 2 * _PLENTY)
             at_source, at_target = remoteness(rows, probes)
             goal = np.array([self._vote(probes)[1].mean(), at_target.mean()])
             v = calibrate(v, np.c_[margins[scored], at_source[held]], goal)
@@ -179,7 +179,7 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
         """Return the held-out rows, and for each τ their hits and their margins."""
         n, codes = len(X), self._codes
         # Dealing by class and weight gives every fold its share of the heavy rows.
-        order, folds = np.lexsort((weights, codes)), np.empty(n, dtype=np.intp)
+        order, folds = np.lexsort((weights.round(6), codes)), np.empty(n, np.intp)
         folds[order] = np.arange(n) % self.cv
         needed = np.ceil(self.cv * _PLENTY / effective_sample_size(weights))
         used = int(min(self.cv, n, needed))

@@ -8,7 +8,7 @@ import pandas as pd
 from mlutils.shift.diagnosis import ShiftDiagnosis
 from mlutils.shift.validation import proportion_interval
 
-_ENOUGH_ROWS = 5
+_ENOUGH_ROWS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +56,7 @@ class ShiftReport:
 
     @property
     def trusted(self) -> bool:
-        """False if the overlap is poor, or under five effective rows are left."""
+        """False if the overlap is poor, or under three effective rows are left."""
         enough = self.effective_sample_size >= _ENOUGH_ROWS
         return enough and self.verdict != "poor overlap"
 

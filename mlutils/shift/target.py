@@ -56,15 +56,21 @@ def target_accuracy(model: BaseEstimator, X: ArrayLike, y: ArrayLike) -> float:
     >>> bool(search.fit(toy.X, toy.y, X_target=(toy.X_target,)).best_score_ > 0.8)
     True
     """
-    predicted = model.predict(X)
-    return float(accuracy_score(y, predicted, sample_weight=_ratio_at(model, X)))
-
-
-def _ratio_at(model: BaseEstimator, X: ArrayLike) -> ArrayLike | None:
-    if isinstance(model, Pipeline):
-        for at, step in reversed(list(enumerate(model))):
-            if isinstance(step, Pipeline) or hasattr(step, "ratio_"):
-                return _ratio_at(step, model[:at].transform(X) if at else X)
-    if not hasattr(model, "ratio_"):
+    predicted, found = model.predict(X), _find_ratio(model, X)
+    if found is None:
         raise ValueError("target_accuracy needs a fitted ShiftAwareKNN or DMLPDR.")
-    return None if model.ratio_ is None else model.ratio_.predict(X)
+    ratio, rows = found
+    weights = None if ratio is None else ratio.predict(rows)
+    return float(accuracy_score(y, predicted, sample_weight=weights))
+
+
+def _find_ratio(model: Any, X: ArrayLike) -> tuple[Any, ArrayLike] | None:
+    """Return the first ``ratio_`` in a model, and X as it reaches that step."""
+    if not isinstance(model, Pipeline):
+        return (model.ratio_, X) if hasattr(model, "ratio_") else None
+    for at in range(len(model)):
+        if found := _find_ratio(model[at], X):
+            return found
+        if at < len(model) - 1:
+            X = model[at : at + 1].transform(X)
+    return None

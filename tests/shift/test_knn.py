@@ -1,0 +1,136 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import load_wine
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+
+from mlutils import LSIF, NCA, ShiftAwareKNN
+from mlutils.datasets import make_two_regions
+from mlutils.shift.vote import weighted_vote
+
+TOY = make_two_regions(150, 300)
+
+
+def fit(toy=TOY, **options):
+    return ShiftAwareKNN(**options).fit(toy.X, toy.y, X_target=toy.X_target)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(n_components=1)
+
+
+class Misleading(LSIF):
+    """Puts the weight where the target is not."""
+
+    def _fit(self, source, target):
+        return np.where(source.sum(axis=1) < np.median(source.sum(axis=1)), 1.0, 0.0)
+
+
+@pytest.mark.parametrize("rank", [2, None])
+def test_with_no_shift_it_is_exactly_nca_with_knn(rank):
+    X, y = load_wine(return_X_y=True)
+    ours = ShiftAwareKNN(n_components=rank).fit(X[::2], y[::2], X_target=X[1::2])
+    plain = make_pipeline(NCA(rank), KNeighborsClassifier(3)).fit(X[::2], y[::2])
+    assert (ours.report_.verdict, ours.tau_, ours.ratio_) == ("none", 0, None)
+    assert_array_equal(ours.nca_.components_, plain[0].components_)
+    assert_allclose(ours.predict_proba(X), plain.predict_proba(X))
+    assert_array_equal(ours.predict(X), plain.predict(X))
+    assert ours.report_.accuracy == pytest.approx(ours.report_.cv_results["source"][0])
+    assert ours.report_.effective_sample_size == pytest.approx(89)
+
+
+def test_the_weights_reach_the_metric_the_vote_and_the_score(model):
+    w = LSIF().fit(TOY.X, X_target=TOY.X_target).weights_
+    assert model.tau_ == 1
+    assert_allclose(model.weights_, w, atol=1e-5)
+    nca = NCA(1).fit(TOY.X, TOY.y, model.weights_)
+    assert_allclose(model.nca_.components_, nca.components_)
+    Z, queries = nca.transform(TOY.X), nca.transform(TOY.X_target)
+    shares = weighted_vote(Z, TOY.y, w, queries, 3, 2)[0]
+    assert_allclose(model.predict_proba(TOY.X_target), shares, atol=1e-3)
+    right = model.predict(TOY.X) == TOY.y
+    assert model.score(TOY.X, TOY.y, w) == pytest.approx(np.average(right, weights=w))
+
+
+def test_weighted_validation_ranks_the_flattenings_as_the_target_does(model):
+    results = model.report_.cv_results
+    assert results["source"][0] > results["source"][1] + 0.2
+    assert results["weighted"][1] > results["weighted"][0] + 0.15
+    unweighted = fit(n_components=1, tau=0)
+    scores = [each.score(TOY.X_target, TOY.y_target) for each in (unweighted, model)]
+    assert scores[1] > scores[0] + 0.2
+
+
+def test_clear_evidence_overrides_the_first_choice(monkeypatch):
+    monkeypatch.setattr(ShiftAwareKNN, "_candidates", lambda *_: [0.0, 1.0])
+    assert fit(make_two_regions(400), n_components=1).tau_ == 1
+
+
+def test_the_interval_covers_the_truth_and_is_not_vacuous():
+    covered, widths = [], []
+    for seed in range(12):
+        toy = make_two_regions(200, 400, shift=0.6, random_state=seed)
+        # Unweighted, the model is far better on the source than on the target.
+        model = fit(toy, n_components=1, tau=0)
+        low, high = model.report_.interval
+        covered.append(low < model.score(toy.X_target, toy.y_target) < high)
+        widths.append(high - low)
+    assert sum(covered) >= 10
+    assert np.mean(widths) < 0.35
+
+
+@pytest.mark.filterwarnings("ignore:X and X_target hardly overlap")
+def test_a_target_partly_out_of_reach_is_flagged():
+    X_target = np.vstack([TOY.X[:100], TOY.X[:100] + 30])
+    report = ShiftAwareKNN().fit(TOY.X, TOY.y, X_target=X_target).report_
+    assert (report.verdict, report.trusted) == ("poor overlap", False)
+    assert "Do not trust" in repr(report)
+
+
+def test_the_report_shows_its_figures_and_escapes_text(model):
+    report = model.report_
+    for text in (repr(report), report._repr_html_()):
+        assert f"{report.accuracy:.0%} ({report.interval[0]:.0%} to" in text
+    assert "Do not trust" in replace(report, effective_sample_size=2).explanation
+    marked = replace(report.diagnosis, verdict="poor overlap", explanation="<b>dose")
+    assert "&lt;b&gt;dose" in replace(report, diagnosis=marked)._repr_html_()
+
+
+def test_zero_weights_give_proper_probabilities():
+    shares = fit(ratio=Misleading(), tau=1).predict_proba(TOY.X_target)
+    assert_allclose(shares.sum(axis=1), 1)
+
+
+def test_units_offsets_and_label_names_change_nothing(model):
+    X, X_target = (rows * [1e6, 1e-3] + 1e4 for rows in (TOY.X, TOY.X_target))
+    names = np.array(["no", "yes"])
+    moved = clone(model).fit(X, names[TOY.y], X_target=X_target)
+    assert_array_equal(moved.predict(X_target), names[model.predict(TOY.X_target)])
+    assert moved.report_.accuracy == pytest.approx(model.report_.accuracy, abs=1e-3)
+
+
+@pytest.mark.parametrize("n", [3, 4, 30])
+def test_a_few_rows_and_a_class_of_one_member_fit(n):
+    X, y = TOY.X[:n], np.arange(n) == 0
+    model = ShiftAwareKNN().fit(X, y, X_target=X)
+    assert not model.predict(X).any()
+    assert model.report_.accuracy == pytest.approx(1 - 1 / n)
+
+
+def test_a_large_sample_holds_out_only_the_rows_that_it_needs(monkeypatch):
+    monkeypatch.setattr("mlutils.shift.knn._PLENTY", 50)
+    report = ShiftAwareKNN().fit(TOY.X, TOY.y, X_target=TOY.X).report_
+    assert report.effective_sample_size == pytest.approx(60)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"tau": 2}, {"cv": 1}, {"n_neighbors": 151}, {"n_components": 3}]
+)
+def test_a_bad_parameter_is_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        fit(**bad)
