@@ -9,6 +9,7 @@ from mlutils.shift import (
     ShiftDiagnosis,
     ShiftReport,
     diagnose_shift,
+    target_accuracy,
 )
 
 __all__ = [
@@ -29,4 +30,5 @@ __all__ = [
     "ShiftReport",
     "TopologyPreserving",
     "diagnose_shift",
+    "target_accuracy",
 ]
