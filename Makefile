@@ -8,7 +8,7 @@ READY := .venv/ready
 NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
 NOTEBOOKS := $(wildcard $(if $(NB),notebooks/$(NB)*.ipynb book/$(NB)*.ipynb,notebooks/*.ipynb book/*.ipynb))
 
-.PHONY: help book test test-code test-notebooks test-browser test-packaging \
+.PHONY: help book test test-code test-notebooks test-browser test-toolchain \
 	lab lint bench outputs prose lock clean
 
 help: ## List these targets
@@ -21,7 +21,7 @@ book: $(READY) ## Run the chapters that changed, and build the site
 test: test-code test-notebooks ## Unit tests, doctests, and nbval on every notebook
 
 test-code: $(READY) ## Unit tests and doctests alone
-	$(BIN)/pytest -n auto --dist loadfile -m "not browser and not packaging"
+	$(BIN)/pytest -n auto --dist loadfile -m "not browser and not toolchain"
 
 test-notebooks: $(READY) ## nbval alone; NB=02 picks one chapter
 	$(if $(NOTEBOOKS),,$(error No notebook's name starts with $(NB)))
@@ -30,8 +30,8 @@ test-notebooks: $(READY) ## nbval alone; NB=02 picks one chapter
 test-browser: book ## Visit every page and move every slider; needs Chromium
 	$(BIN)/pytest -n 2 -m browser tests/browser
 
-test-packaging: $(READY) ## Install from a wheel and a git URL, and run the README
-	$(BIN)/pytest -m packaging tests/project
+test-toolchain: $(READY) ## Build a trial book; install from a wheel and a git URL
+	$(BIN)/pytest -n 2 -m toolchain tests/book tests/project
 
 lab: $(READY) ## Open the chapters in JupyterLab
 	$(BIN)/jupyter lab

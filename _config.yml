@@ -37,6 +37,10 @@ sphinx:
     html_theme_options:
       # Without this the theme shows two search boxes and a dead sidebar button.
       navbar_persistent: []
+    html_context:
+      default_mode: auto
+    # Excerpts would fetch every matching page, which a browser forbids under file://.
+    html_show_search_summary: false
     myst_heading_anchors: 3
     nb_render_markdown_format: myst
     nb_code_prompt_show: "Show the code"

@@ -21,7 +21,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: make test test-packaging
+      - run: make test test-toolchain
 
   lint:
     runs-on: ubuntu-latest

@@ -70,6 +70,7 @@ def build(root):
     ]
 
 
+@pytest.mark.toolchain
 def test_a_changed_constant_fails_nbval_and_rebuilds_the_pages_that_quote_it(root):
     nbval = ["-m", "pytest", "--nbval", "--nbval-current-env", "notebooks"]
     run(root, "-m", "book.tooling.refresh")
@@ -83,6 +84,7 @@ def test_a_changed_constant_fails_nbval_and_rebuilds_the_pages_that_quote_it(roo
     assert [page.select_one(".pasted-text").text for page in build(root)] == ["420"] * 2
 
 
+@pytest.mark.toolchain
 @pytest.mark.parametrize("url", ["", "https://github.com/owner/name"])
 def test_launch_buttons_and_the_colab_cell_come_with_a_repository_url(root, url):
     config = root / "_config.yml"

@@ -28,7 +28,7 @@ BROKEN_IMAGES = """() => [...document.querySelectorAll('article img')]
     .filter(image => !image.naturalWidth || !image.alt).map(i => i.src.slice(0, 80))"""
 PROSE = """() => {
     const article = document.querySelector('article').cloneNode(true);
-    article.querySelectorAll('pre, code, script, .math').forEach(e => e.remove());
+    article.querySelectorAll('pre, code, script, .math, .sig').forEach(e => e.remove());
     return article.textContent;
 }"""
 # The theme clips what overflows, so look for the elements that stick out.

@@ -9,6 +9,7 @@ import pytest
 import mlutils
 
 PACKAGE = Path(mlutils.__file__).parent
+FOLDERS = sorted(path.parent for path in PACKAGE.glob("*/__init__.py"))
 ESTIMATORS = {"metric", "ratio", "oneclass"}
 MAY_IMPORT = {
     "core": set(),
@@ -30,9 +31,7 @@ def imported_modules(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize(
-    "folder", sorted(p.parent for p in PACKAGE.glob("*/__init__.py"))
-)
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_imports_run_one_way(folder):
     for path in folder.rglob("*.py"):
         names = imported_modules(path)

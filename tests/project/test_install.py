@@ -35,7 +35,7 @@ def test_readme_examples_in_the_checkout(tmp_path):
     run_readme(sys.executable, tmp_path)
 
 
-@pytest.mark.packaging
+@pytest.mark.toolchain
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_readme_examples_and_data_when_installed(tmp_path, route):
     source = f"mlutils @ git+{ROOT.as_uri()}"
