@@ -1,12 +1,12 @@
 """The weighted NCA objective and its gradient, in row blocks and the log domain."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from mlutils.core.exponential import Reals, exponentiate, largest
 from mlutils.core.parallel import Mapper, block_threads, row_blocks
 from mlutils.core.validation import (
     Floats,
@@ -18,8 +18,6 @@ from mlutils.core.validation import (
 )
 
 OBJECTIVES = ("log", "expected")
-
-Reals = NDArray[np.floating[Any]]
 
 
 def nca_objective(
@@ -150,11 +148,11 @@ def _couplings(
             row[:] = 0
             continue
         row[me] = lowest = np.finfo(C.dtype).min / real(2)
-        top_own = _largest(own, lowest)
-        top_other = _largest(before, _largest(after, lowest))
-        sum_own = _exponentiate(own, top_own, floor)
-        sum_other = _exponentiate(before, top_other, floor)
-        sum_other += _exponentiate(after, top_other, floor)
+        top_own = largest(own, lowest)
+        top_other = largest(before, largest(after, lowest))
+        sum_own = exponentiate(own, top_own, floor)
+        sum_other = exponentiate(before, top_other, floor)
+        sum_other += exponentiate(after, top_other, floor)
         log_odds = float(top_other) - float(top_own) + math.log(sum_other / sum_own)
         log_p = -max(log_odds, 0.0) - math.log1p(math.exp(-abs(log_odds)))
         share = -math.expm1(log_p) * weights[i]
@@ -170,37 +168,6 @@ def _couplings(
 
 
 @njit(cache=True, fastmath=True)
-def _largest(values: Reals, top: float) -> float:
-    for j in range(len(values)):
-        top = max(top, values[j])
-    return top
-
-
-@njit(cache=True, fastmath=True)
 def _scale(values: Reals, factor: float) -> None:
     for j in range(len(values)):
         values[j] *= factor
-
-
-_TAYLOR = tuple(1 / (32**k * math.factorial(k)) for k in range(9, -1, -1))
-
-
-@njit(cache=True, fastmath=True)
-def _exponentiate(values: Reals, top: float, floor: float) -> float:
-    """Replace each v by exp(v − top), and return their sum.
-
-    The library's exp takes one number at a time. A Taylor series for exp(x/32),
-    squared five times, runs on whole vectors, and is within 1e-14 for x ≤ 0.
-    """
-    real = values.dtype.type
-    total = real(0)
-    for j in range(len(values)):
-        x = max(values[j] - top, floor)
-        e = real(0)
-        for coefficient in _TAYLOR:
-            e = e * x + real(coefficient)
-        for _ in range(5):
-            e *= e
-        values[j] = e
-        total += e
-    return float(total)
