@@ -1,0 +1,219 @@
+"""What must hold for every public estimator, under its default settings."""
+
+import inspect
+import pickle
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import pdist
+from sklearn.base import BaseEstimator, is_outlier_detector
+
+import mlutils
+from mlutils.core.validation import MAX_FEATURES
+from mlutils.datasets import load_uci, select_biased
+
+PUBLIC = [getattr(mlutils, name) for name in mlutils.__all__]
+ESTIMATORS = [e for e in PUBLIC if inspect.isclass(e) and issubclass(e, BaseEstimator)]
+DETECTORS = [e for e in ESTIMATORS if is_outlier_detector(e())]
+LEARNERS = [e for e in ESTIMATORS if hasattr(e, "transform")]
+UNIT_FREE = [e for e in ESTIMATORS if e not in DETECTORS]
+
+
+def takes(kind, argument):
+    return argument in inspect.signature(kind.fit).parameters
+
+
+def each(kinds):
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.__name__)
+
+
+def shifted(name):
+    """Return a biased sample of a UCI table, its labels, and the other rows."""
+    table = load_uci(name)
+    source, target, _ = select_biased(table.data, 80, strength=1.0)
+    return table.data[source], table.target[source], table.data[target]
+
+
+X, Y, TARGET = shifted("wine")
+NAMES = load_uci("wine").feature_names
+
+
+def fit(kind, X=X, y=Y, target=TARGET):
+    return kind().fit(X, y, **({"X_target": target} if takes(kind, "X_target") else {}))
+
+
+def result(model, rows=TARGET):
+    """Return what the model is for: distances, scores, probabilities or ratios."""
+    if hasattr(model, "transform"):
+        return pdist(np.asarray(model.transform(rows)))
+    method = next(
+        m for m in ("score_samples", "predict_proba", "predict") if hasattr(model, m)
+    )
+    return getattr(model, method)(rows)
+
+
+def assert_same(got, want, tolerance=1e-6):
+    assert np.ptp(want) > 0
+    assert_allclose(got, want, atol=tolerance * np.abs(want).max(), rtol=0)
+
+
+@each(UNIT_FREE)
+@settings(derandomize=True, deadline=None, max_examples=4)
+@given(powers=st.lists(st.sampled_from([-6, 0, 6]), min_size=13, max_size=13))
+def test_each_column_may_have_any_unit(kind, powers):
+    unit = 10.0 ** np.array(powers)
+    model = fit(kind, X * unit, Y, TARGET * unit)
+    assert_same(result(model, TARGET * unit), result(fit(kind)))
+
+
+@each(DETECTORS)
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_detectors_ignore_a_common_factor(kind, unit):
+    want = fit(kind).p_values(TARGET)
+    assert_same(fit(kind, X * unit).p_values(TARGET * unit), want)
+
+
+@each(ESTIMATORS)
+def test_a_large_offset_changes_nothing(kind):
+    # Round the data to what float64 can hold at 1e9, so both fits see one table.
+    source, target = (X + 1e9) - 1e9, (TARGET + 1e9) - 1e9
+    model = fit(kind, source + 1e9, Y, target + 1e9)
+    want = result(fit(kind, source, Y, target), target)
+    assert_same(result(model, target + 1e9), want, 1e-3)
+
+
+@each(ESTIMATORS)
+def test_a_constant_column_gives_finite_results(kind):
+    source, labels, target = shifted("ionosphere")
+    assert np.ptp(source[:, 1]) == 0
+    assert np.isfinite(result(fit(kind, source, labels, target), target)).all()
+
+
+@each(ESTIMATORS)
+def test_more_features_than_rows(kind):
+    source, target = np.random.default_rng(0).normal(size=(2, 30, 70))
+    model = fit(kind, source, np.arange(30) % 2, target + 0.2)
+    assert np.isfinite(result(model, target)).all()
+
+
+def read_only(rows):
+    rows = rows.copy()
+    rows.flags.writeable = False
+    return rows
+
+
+FORMS = {
+    "float32": lambda rows: rows.astype(np.float32),
+    "integers": lambda rows: rows.astype(np.int32),
+    "lists": lambda rows: rows.tolist(),
+    "read-only": read_only,
+    "by columns": np.asfortranarray,
+    "nullable frame": lambda rows: pd.DataFrame(rows, columns=NAMES).convert_dtypes(),
+}
+
+
+@each(ESTIMATORS)
+def test_every_form_of_a_table_gives_one_result_and_is_left_alone(kind):
+    source, target = (100 * X).round(), (100 * TARGET).round()
+    want = result(fit(kind, source, Y, target), target)
+    assert_array_equal(source, (100 * X).round())
+    assert_array_equal(target, (100 * TARGET).round())
+    for form in FORMS.values():
+        model = fit(kind, form(source), Y, form(target))
+        assert_same(result(model, form(target)), want)
+
+
+def with_cell(rows, value):
+    rows = rows.astype(object if isinstance(value, str) else float)
+    rows[3, 2] = value
+    return rows
+
+
+FAULTS = {
+    "NaN": lambda rows: with_cell(rows, np.nan),
+    "infinity": lambda rows: with_cell(rows, np.inf),
+    "string": lambda rows: with_cell(rows, "n/a"),
+    "[Ss]parse": sparse.csr_array,
+    "0 sample": lambda rows: rows[:0],
+    "2D array": lambda rows: rows[:, 0],
+    "dates": lambda rows: pd.DataFrame(rows).astype({0: "datetime64[ns]"}),
+}
+
+
+@each(ESTIMATORS)
+def test_bad_tables_name_the_argument_and_the_cause(kind):
+    model = fit(kind)
+    for cause, spoil in FAULTS.items():
+        with pytest.raises((TypeError, ValueError), match=rf"(?s)^X .*{cause}"):
+            fit(kind, spoil(X))
+        with pytest.raises((TypeError, ValueError), match=rf"(?s)^X .*{cause}"):
+            result(model, spoil(TARGET))
+        for name in ("X_target", "X_unlabeled"):
+            if takes(kind, name) and (name, cause) != ("X_unlabeled", "0 sample"):
+                with pytest.raises(
+                    (TypeError, ValueError), match=rf"(?s)^{name} .*{cause}"
+                ):
+                    kind().fit(X, Y, **{name: spoil(TARGET)})
+
+
+@each([kind for kind in ESTIMATORS if takes(kind, "X_target")])
+def test_a_missing_target_is_an_error(kind):
+    with pytest.raises((TypeError, ValueError), match="X_target"):
+        kind().fit(X, Y)
+
+
+@each([e for e in ESTIMATORS if e().__sklearn_tags__().target_tags.required])
+def test_labels(kind):
+    want = result(fit(kind))
+    assert_same(result(fit(kind, y=np.array(["a", "b", "c"])[Y])), want)
+    assert_same(result(fit(kind, y=pd.Series(Y - 1, dtype="category"))), want)
+    assert np.isfinite(result(fit(kind, y=np.r_[9, Y[1:]]))).all()
+    with pytest.raises(ValueError, match="one class"):
+        fit(kind, y=np.zeros(len(X)))
+    with pytest.raises(ValueError, match="missing"):
+        fit(kind, y=np.r_[None, np.array(["a", "b", "c"])[Y[1:]]])
+
+
+@each(ESTIMATORS)
+@pytest.mark.parametrize("names", [NAMES, range(100, 113)], ids=["named", "numbered"])
+def test_swapped_columns_are_named(kind, names):
+    source, target = pd.DataFrame(X, columns=names), pd.DataFrame(TARGET, columns=names)
+    swapped = target.iloc[:, [1, 0, *range(2, 13)]]
+    with pytest.raises(ValueError, match=f"{names[1]}.*{names[0]}"):
+        result(fit(kind, source, Y, target), swapped)
+    if takes(kind, "X_target"):
+        with pytest.raises(ValueError, match=f"X_target.*{names[1]}.*{names[0]}"):
+            fit(kind, source, Y, swapped)
+
+
+@each(ESTIMATORS)
+def test_saving_keeps_the_predictions(kind, tmp_path):
+    model = fit(kind)
+    joblib.dump(model, tmp_path / "model.joblib")
+    mapped = joblib.load(tmp_path / "model.joblib", mmap_mode="r")
+    for loaded in (mapped, pickle.loads(pickle.dumps(model))):
+        assert_same(result(loaded), result(model), 1e-12)
+
+
+@each(LEARNERS)
+def test_learners_give_frames_and_a_metric_in_the_units_of_x(kind):
+    source, target = pd.DataFrame(X, columns=NAMES), pd.DataFrame(TARGET, columns=NAMES)
+    model = fit(kind, source, Y, target).set_output(transform="pandas")
+    mapped = model.transform(target[5:])
+    assert list(model.feature_names_in_) == list(NAMES)
+    assert list(mapped.columns) == list(model.get_feature_names_out())
+    assert mapped.index.equals(target.index[5:])
+    assert_same(pdist(mapped), pdist(TARGET[5:], "mahalanobis", VI=model.metric_))
+
+
+@each([*LEARNERS, mlutils.ShiftAwareKNN])
+def test_a_table_too_wide_for_a_dense_metric_is_refused(kind):
+    wide = np.random.default_rng(0).normal(size=(20, MAX_FEATURES + 1))
+    with pytest.raises(ValueError, match=f"at most {MAX_FEATURES}"):
+        fit(kind, wide, np.arange(20) % 2, wide)
