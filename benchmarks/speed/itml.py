@@ -5,6 +5,7 @@ one number cannot serve both as a tolerance. It runs at its default, and we run 
 our objective is at least as low as the one that it reached.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -30,6 +31,7 @@ def metric_learn(data: Arrays) -> Callable[[], Arrays]:
     """Fit metric-learn's ITML with its defaults: γ = 1 and a tolerance of 1e-3."""
     from metric_learn import ITML
 
+    warnings.filterwarnings("ignore", "'force_all_finite' was renamed")
     pairs, signs = data["X"][data["pairs"]], data["signs"]
     return lambda: {"A": ITML().fit(pairs, signs, bounds=data["bounds"]).components_}
 

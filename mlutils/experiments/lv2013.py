@@ -10,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mlutils.core.neighbors import nearest
 from mlutils.core.validation import Floats, Indices, check_option
+from mlutils.experiments.statistics import paired_difference
 from mlutils.metric.itml import ITML
 from mlutils.metric.lrml import LRML
 from mlutils.metric.nca import NCA
@@ -220,20 +221,45 @@ def outcomes(differences: pd.DataFrame) -> pd.Series:
     return pd.Series(np.select(sides, ["for", "against"], "open"), differences.index)
 
 
-def verdict(differences: pd.DataFrame) -> str:
+def verdict(differences: pd.DataFrame, *other_parts: pd.DataFrame) -> str:
     """Give a verdict on a claim that all these differences are negative.
 
     It is "Replicated" if at least three quarters of the intervals lie below zero and
     none above; otherwise "Partly" if at least a third lie below, and more below than
-    above; and otherwise "Not replicated".
+    above; and otherwise "Not replicated". A claim in several parts is "Partly"
+    unless they all get the same verdict.
 
     Examples
     --------
     >>> verdict(pd.DataFrame({"low": [-3, -1], "high": [-1, 1]}))
     'Partly'
     """
+    if other_parts:
+        verdicts = {verdict(part) for part in (differences, *other_parts)}
+        return verdicts.pop() if len(verdicts) == 1 else "Partly"
     found = outcomes(differences)
     share, against = (found == "for").mean(), (found == "against").mean()
     if share >= 3 / 4 and against == 0:
         return "Replicated"
     return "Partly" if share >= 1 / 3 and share > against else "Not replicated"
+
+
+def against_best_rival(results: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Subtract from DML-PDR's error that of the best other method in each group.
+
+    To be best of all, a method must beat this one.
+
+    Examples
+    --------
+    >>> results = pd.DataFrame({
+    ...     "table": "iris",
+    ...     "repeat": [0, 0, 0, 1, 1, 1],
+    ...     "method": ["NCA", "ITML", "DML-PDR"] * 2,
+    ...     "error": [9.0, 5.0, 6.0, 8.0, 3.0, 4.0],
+    ... })
+    >>> against_best_rival(results, by="table")["mean"].to_dict()
+    {('iris', 'ITML'): 1.0}
+    """
+    negated = results.assign(error=-results["error"])
+    excess = paired_difference(negated, "error", "DML-PDR", by)
+    return excess.loc[excess["mean"].groupby(by, sort=False).idxmax()]

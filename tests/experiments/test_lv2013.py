@@ -97,3 +97,10 @@ def test_the_default_euclidean_only_rescales():
 def test_verdicts(means, expected):
     means = np.array(means)
     assert lv.verdict(pd.DataFrame({"low": means - 1, "high": means + 1})) == expected
+
+
+def test_a_claim_in_parts_needs_them_all():
+    holds, fails = (pd.DataFrame({"low": [m - 1], "high": [m + 1]}) for m in (-2, 2))
+    assert lv.verdict(holds, holds) == "Replicated"
+    assert lv.verdict(holds, fails) == "Partly"
+    assert lv.verdict(fails, fails) == "Not replicated"
