@@ -72,7 +72,8 @@ def unit_ellipse(
     angle = np.linspace(0, 2 * np.pi, 201)
     circle = np.column_stack([np.cos(angle), np.sin(angle)])
     x, y = ((circle * half_axes) @ vectors.T + np.asarray(center)).T
-    line = Line2D(x, y, **{"color": BLACK} | style)
+    line = Line2D(x, y, color=BLACK)
+    line.set(**style)
     ax.add_artist(line)
     ax.set_aspect("equal")
     return line
