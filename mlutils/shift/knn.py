@@ -24,7 +24,7 @@ from mlutils.shift.diagnosis import diagnose_shift
 from mlutils.shift.report import ShiftReport
 from mlutils.shift.target import unwrap, warn_if_uncovered
 from mlutils.shift.validation import calibrate, choose, choose_for_each_row, remoteness
-from mlutils.shift.vote import weighted_vote
+from mlutils.shift.vote import WeightedVote
 
 # More effective rows than this would sharpen the report by too little to pay for.
 _PLENTY = 1000
@@ -37,22 +37,24 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
 
     Fitting tests for a shift, estimates w = p_target / p_source, chooses τ in w^τ by
     importance-weighted cross-validation, and learns the metric with those weights.
-    In the vote a row counts as w^τ rows, and the nearest vote until k votes are
-    cast. When no shift is found, this is exactly :class:`NCA` with k-NN.
+    In the vote a row counts as w^τ rows, and the nearest fill k seats; where labels
+    are noisy, none takes more than one. When no shift is found, this is exactly
+    :class:`NCA` with k-NN.
 
     A fit costs up to 3 × `cv` + 1 fits of NCA, and as few as four on large samples.
 
     Parameters
     ----------
     n_neighbors : int, default=3
-        The number of votes, k.
+        The number of seats, k.
     n_components : int, optional
         The rank of the metric; by default the number of features (at most 5,000).
     ratio : density-ratio estimator, optional
         It is cloned and fitted; by default :class:`LSIF`.
     tau : float in [0, 1] or "auto", default="auto"
-        0 is no weighting and 1 is full weighting. "auto" takes 1 below full rank and
-        ½ at full rank, unless another of 0, ½ and 1 leads by two standard errors.
+        0 is no weighting and 1 is full weighting. "auto" takes 1 below full rank, ½
+        at full rank, and 0 if the source covers under half of the target, unless
+        another of the three leads by two standard errors.
     cv : int, default=5
         The number of folds.
     random_state : int, RandomState or None, default=0
@@ -107,7 +109,7 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
         """
         rows, table = check_rows(self, X, reset=True, min_rows=2), unwrap(X_target)
         check_width(self, rows)
-        self.classes_, self._codes = check_labels(y, len(rows))
+        self.classes_, codes = check_labels(y, len(rows))
         target = check_rows(self, table, name="X_target", min_rows=2)
         check_number("n_neighbors", self.n_neighbors, 1, len(rows), integer=True)
         check_number("tau", self.tau, 0, 1, also=["auto"])
@@ -118,13 +120,13 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
         )
         warn_if_uncovered(diagnosis.overlap)
         self.ratio_, weights = diagnosis.ratio, np.maximum(diagnosis.weights, _FLOOR)
-        taus = self._candidates(weights, rows.shape[1])
-        held, hits, margins = self._cross_validate(rows, weights, taus)
+        taus = self._candidates(weights, rows.shape[1], diagnosis.overlap)
+        held, hits, margins = self._cross_validate(rows, codes, weights, taus)
         v = weights[held] / weights[held].sum()
         self.tau_ = taus[choose(hits, v)]
         self.weights_ = flatten(weights, self.tau_)
-        self.nca_ = self._learn(rows, self._codes, self.weights_)
-        self._mapped = self.nca_.transform(rows)
+        self.nca_ = self._learn(rows, codes, self.weights_)
+        self._vote = self._seat(self.nca_.transform(rows), codes, self.weights_)
 
         scores = {"source": hits.mean(axis=1), "weighted": hits @ v}
         results = pd.DataFrame(scores, pd.Index(taus, name="tau")).sort_index()
@@ -135,7 +137,8 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
             # of a hard row need no label, so the target can say how much is missed.
             probes = evenly(target, 2 * _PLENTY)
             at_source, at_target = remoteness(rows, probes)
-            goal = np.array([self._vote(probes)[1].mean(), at_target.mean()])
+            margin = self._vote.cast(self.nca_.transform(probes))[1]
+            goal = np.array([margin.mean(), at_target.mean()])
             v = calibrate(v, np.c_[margins[scored], at_source[held]], goal)
             variance = 1 / len(probes)
         accuracy, size = np.clip(v @ hits[scored], 0, 1), 1 / (v @ v + variance)
@@ -147,20 +150,22 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each class's share of the weighted vote."""
         check_is_fitted(self, "report_")
-        return self._vote(check_rows(self, X))[0]
+        return self._vote.cast(self.nca_.transform(check_rows(self, X)))[0]
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Return the class with the most votes; the first class wins a tie."""
         winners = self.predict_proba(X).argmax(axis=1)
         return self.classes_[winners]
 
-    def _candidates(self, weights: Floats, d: int) -> list[float]:
+    def _candidates(self, weights: Floats, d: int, overlap: float) -> list[float]:
         """Return the flattenings to try, the safest first."""
         check_number("n_components", self.n_components, 1, d, integer=True, also=[None])
         if np.ptp(weights) == 0:
             return [0.0]
         if self.tau != "auto":
             return [float(self.tau)]
+        if overlap < 0.5:
+            return [0.0, 0.5, 1.0]
         # A full-rank metric can suit both samples, so less is worth staking on w.
         return [0.5, 1.0, 0.0] if self.n_components in (None, d) else [1.0, 0.5, 0.0]
 
@@ -168,16 +173,14 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
         nca = NCA(self.n_components, random_state=self.random_state)
         return nca.set_output(transform="default").fit(X, codes, weights)
 
-    def _vote(self, rows: Floats) -> tuple[Floats, Floats]:
-        voters = self._mapped, self._codes, self.weights_
-        queries = self.nca_.transform(rows)
-        return weighted_vote(*voters, queries, self.n_neighbors, len(self.classes_))
+    def _seat(self, Z: Floats, codes: Indices, weights: Floats) -> WeightedVote:
+        return WeightedVote(Z, codes, weights, self.n_neighbors, len(self.classes_))
 
     def _cross_validate(
-        self, X: Floats, weights: Floats, taus: list[float]
+        self, X: Floats, codes: Indices, weights: Floats, taus: list[float]
     ) -> tuple[Indices, Floats, Floats]:
         """Return the held-out rows, and for each τ their hits and their margins."""
-        n, codes = len(X), self._codes
+        n = len(X)
         # Dealing by class and weight gives every fold its share of the heavy rows.
         order, folds = np.lexsort((weights.round(6), codes)), np.empty(n, np.intp)
         folds[order] = np.arange(n) % self.cv
@@ -188,9 +191,7 @@ class ShiftAwareKNN(ClassifierMixin, BaseEstimator):
             out = folds == fold
             y, w = codes[~out], flatten(weights[~out], taus[t])
             Z = self._learn(X[~out], y, w).transform(X) if np.ptp(y) else X
-            shares, margins[t, out] = weighted_vote(
-                Z[~out], y, w, Z[out], self.n_neighbors, len(self.classes_)
-            )
+            shares, margins[t, out] = self._seat(Z[~out], y, w).cast(Z[out])
             hits[t, out] = shares.argmax(axis=1) == codes[out]
         held = order[folds[order] < used]
         return held, hits[:, held], margins[:, held]

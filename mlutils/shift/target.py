@@ -21,10 +21,10 @@ def unwrap(X_target: Any) -> Any:
 
 
 def warn_if_uncovered(share: float) -> None:
-    """Warn when the source covers less than half of the target."""
-    if share < 0.5:
+    """Warn when the source leaves much of the target uncovered."""
+    if share < 0.7:
         warnings.warn(
-            f"X and X_target hardly overlap: {1 - share:.0%} of the target rows have "
+            f"X and X_target overlap poorly: {1 - share:.0%} of the target rows have "
             "no source row nearby, and weights cannot stand in for missing rows. In a "
             "pipeline, the likely cause is an X_target that skipped the earlier "
             "steps: use Pipeline(..., transform_input=['X_target']).",

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from mlutils import LSIF, NCA, ShiftAwareKNN
 from mlutils.datasets import make_two_regions
-from mlutils.shift.vote import weighted_vote
+from mlutils.shift.vote import WeightedVote
 
 TOY = make_two_regions(150, 300)
 
@@ -51,7 +51,7 @@ def test_the_weights_reach_the_metric_the_vote_and_the_score(model):
     nca = NCA(1).fit(TOY.X, TOY.y, model.weights_)
     assert_allclose(model.nca_.components_, nca.components_)
     Z, queries = nca.transform(TOY.X), nca.transform(TOY.X_target)
-    shares = weighted_vote(Z, TOY.y, w, queries, 3, 2)[0]
+    shares = WeightedVote(Z, TOY.y, w, 3, 2).cast(queries)[0]
     assert_allclose(model.predict_proba(TOY.X_target), shares, atol=1e-3)
     right = model.predict(TOY.X) == TOY.y
     assert model.score(TOY.X, TOY.y, w) == pytest.approx(np.average(right, weights=w))
@@ -84,10 +84,11 @@ def test_the_interval_covers_the_truth_and_is_not_vacuous():
     assert np.mean(widths) < 0.35
 
 
-@pytest.mark.filterwarnings("ignore:X and X_target hardly overlap")
 def test_a_target_partly_out_of_reach_is_flagged():
-    X_target = np.vstack([TOY.X[:100], TOY.X[:100] + 30])
-    report = ShiftAwareKNN().fit(TOY.X, TOY.y, X_target=X_target).report_
+    X_target = np.vstack([TOY.X[:50], TOY.X[:100] + 30])
+    with pytest.warns(UserWarning, match="overlap poorly"):
+        report = ShiftAwareKNN().fit(TOY.X, TOY.y, X_target=X_target).report_
+    assert report.tau == 0
     assert (report.verdict, report.trusted) == ("poor overlap", False)
     assert "Do not trust" in repr(report)
 
