@@ -10,7 +10,6 @@ from docutils import nodes
 from sphinx.application import Sphinx
 from sphinx.config import Config
 from sphinx.environment import BuildEnvironment
-from sphinx.errors import SphinxError
 from sphinx.util.docutils import SphinxDirective
 from sphinxcontrib.bibtex.plugin import register_plugin
 from sphinxcontrib.bibtex.style.referencing import BracketStyle
@@ -19,10 +18,6 @@ from sphinxcontrib.bibtex.style.referencing.author_year import AuthorYearReferen
 from book.tooling import execution, markup, page
 from book.tooling.api import Api
 from book.tooling.sources import repository
-
-
-class NotebookError(SphinxError):
-    category = "A notebook failed"
 
 
 class Shown(SphinxDirective):
@@ -61,7 +56,8 @@ def run_notebooks(app: Sphinx, env: BuildEnvironment, *_: set[str]) -> list[str]
     paths = {name: Path(env.doc2path(name)) for name in env.found_docs}
     notebooks = {name: path for name, path in paths.items() if path.suffix == ".ipynb"}
     if failures := execution.run_notebooks(list(notebooks.values()), cache_of(app)):
-        raise NotebookError("\n\n".join(failures))
+        # Jupyter Book would bury the cell's traceback under three of its own.
+        raise SystemExit("\n\n".join(failures))
     stores = {n: execution.stored(p, cache_of(app)) for n, p in notebooks.items()}
     before = getattr(env, "book_stores", {})
     env.book_stores = stores  # type: ignore[attr-defined]
