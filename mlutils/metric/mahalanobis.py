@@ -1,0 +1,84 @@
+"""The classical Mahalanobis distance, with a shrunken covariance."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.covariance import ledoit_wolf_shrinkage
+
+from mlutils.core.scaling import Scaling
+from mlutils.core.validation import check_number, check_option
+from mlutils.metric.base import MetricLearner
+
+
+class Mahalanobis(MetricLearner):
+    """The metric M = ((1 − s) Σ + s (tr Σ / d) I)⁻¹ for a covariance Σ.
+
+    Σ is the mean outer product of the centred rows. With few rows its small
+    eigenvalues are mostly noise, which the inverse magnifies; the shrinkage s pulls
+    them towards their mean.
+
+    Parameters
+    ----------
+    shrinkage : float in [0, 1] or "auto", default="auto"
+        The weight s; "auto" is Ledoit and Wolf's estimate. At 0, M is the
+        pseudo-inverse of Σ, which ignores every direction in which the training
+        rows do not vary.
+    rescale : bool, default=True
+        Work on rescaled columns, so that their units do not matter. Unless
+        `shrinkage` is 0, wild values are also pulled in.
+
+    Attributes
+    ----------
+    components_, metric_ : ndarray
+        The map A and the matrix M = AᵀA, in the units of X.
+    shrinkage_ : float
+        The weight that was used.
+
+    References
+    ----------
+    O. Ledoit and M. Wolf (2004). A well-conditioned estimator for large-dimensional
+    covariance matrices. Journal of Multivariate Analysis 88(2).
+
+    Examples
+    --------
+    >>> X = [[-2, 0], [2, 0], [0, -1], [0, 1]]
+    >>> Mahalanobis(shrinkage=0).fit(X).metric_.diagonal().round(2)
+    array([0.5, 2. ])
+    """
+
+    def __init__(self, shrinkage: float | str = "auto", rescale: bool = True) -> None:
+        self.shrinkage = shrinkage
+        self.rescale = rescale
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Learn the metric from the rows of X; `y` is ignored."""
+        check_number("shrinkage", self.shrinkage, 0, 1, also=["auto"])
+        check_option("rescale", self.rescale, [True, False])
+        X = self._training_rows(X)
+        n, d = X.shape
+        scaling = Scaling.fit(X, self.rescale)
+        Z = scaling.apply(X, clip=self.shrinkage != 0)
+        Z -= Z.mean(axis=0)
+        if self.shrinkage == "auto":
+            # The estimate is 0 for two distinct rows, whose Σ is singular.
+            estimate = ledoit_wolf_shrinkage(Z, assume_centered=True)
+            self.shrinkage_ = float(np.clip(estimate, 1e-6, 1))
+        else:
+            self.shrinkage_ = float(self.shrinkage)
+
+        _, lengths, V = np.linalg.svd(Z, full_matrices=False)
+        variances = lengths**2 / n
+        ridge = self.shrinkage_ * (variances.sum() / d or 1.0)
+        variances = (1 - self.shrinkage_) * variances + ridge
+        if ridge > 0:
+            A = (V.T * (variances**-0.5 - ridge**-0.5)) @ V + np.eye(d) * ridge**-0.5
+        else:
+            kept = variances > d * np.finfo(float).eps * variances[0]
+            if not kept.any():
+                raise ValueError(
+                    "All rows of X are equal, so shrinkage=0 leaves M = 0."
+                )
+            A = V[kept] / np.sqrt(variances[kept])[:, None]
+        self._set_components(A, scaling)
+        return self
