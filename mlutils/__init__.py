@@ -1,6 +1,13 @@
 """Distance metric learning under covariate shift and from a single class."""
 
-from mlutils.metric import ITML, LRML, NCA, TopologyPreserving
+from mlutils.metric import (
+    ITML,
+    LRML,
+    NCA,
+    Mahalanobis,
+    SparseLogDet,
+    TopologyPreserving,
+)
 from mlutils.oneclass import SVDD, KMeansDistance, KNNDistance, NNRatio
 from mlutils.ratio import KLIEP, LSIF, ULSIF, ClassifierRatio
 from mlutils.shift import (
@@ -24,10 +31,12 @@ __all__ = [
     "ClassifierRatio",
     "KMeansDistance",
     "KNNDistance",
+    "Mahalanobis",
     "NNRatio",
     "ShiftAwareKNN",
     "ShiftDiagnosis",
     "ShiftReport",
+    "SparseLogDet",
     "TopologyPreserving",
     "diagnose_shift",
     "target_accuracy",

@@ -1,7 +1,8 @@
 """The numerical cores: arrays in, arrays out."""
 
+from mlutils.solvers.glasso import sparse_precision
 from mlutils.solvers.nca import nca_objective
 from mlutils.solvers.qp import nonnegative_qp
 from mlutils.solvers.svdd import svdd_dual
 
-__all__ = ["nca_objective", "nonnegative_qp", "svdd_dual"]
+__all__ = ["nca_objective", "nonnegative_qp", "sparse_precision", "svdd_dual"]
