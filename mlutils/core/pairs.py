@@ -3,20 +3,25 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mlutils.core.validation import Indices
+from mlutils.core.validation import Indices, as_floats
 
 
 def check_pairs(similar_pairs: ArrayLike, n_rows: int) -> Indices:
-    """Return the pairs as an (m, 2) array of row positions."""
-    pairs = np.asarray(similar_pairs)
-    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+    """Return pairs of row positions, of which there may be none, as an array."""
+    pairs = as_floats(
+        similar_pairs, "similar_pairs", ensure_2d=False, ensure_min_samples=0
+    )
+    if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
         raise ValueError(
-            "similar_pairs must hold integer row positions in shape (n_pairs, 2); "
-            f"got {pairs.dtype} in shape {pairs.shape}."
+            f"similar_pairs must have shape (n_pairs, 2); got {pairs.shape}."
         )
-    if ((pairs < 0) | (pairs >= n_rows)).any():
-        raise ValueError(f"similar_pairs must hold positions from 0 to {n_rows - 1}.")
-    return pairs.astype(np.intp)
+    wrong = (pairs < 0) | (pairs >= n_rows) | (pairs % 1 != 0)
+    if wrong.any():
+        raise ValueError(
+            f"similar_pairs must hold row positions from 0 to {n_rows - 1}; "
+            f"got {pairs[wrong][0]:g}."
+        )
+    return pairs.astype(np.intp).reshape(-1, 2)
 
 
 def pairs_within(pairs: Indices, kept: NDArray[np.bool_]) -> Indices:
