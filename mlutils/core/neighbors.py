@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, triu
 from scipy.spatial import KDTree
 
 from mlutils.core.parallel import block_threads, row_blocks
@@ -187,6 +187,11 @@ def neighbor_graph(X: Floats, k: int) -> csr_array:
 
 def laplacian_scatter(X: Floats, K: csr_array) -> Floats:
     """Return XᵀLX = ½ Σᵢⱼ Kᵢⱼ (xᵢ − xⱼ)(xᵢ − xⱼ)ᵀ for a symmetric graph K."""
-    X = X - X.mean(axis=0)
-    scatter = X.T @ (K.sum(axis=1)[:, None] * X - K @ X)
-    return (scatter + scatter.T) / 2
+    # Summing over edges, rather than expanding, makes equal rows add exactly zero.
+    edges = triu(K, k=1, format="coo")
+    scatter = np.zeros((X.shape[1], X.shape[1]))
+    for at in row_blocks(edges.nnz, X.shape[1], 2**22):
+        differences = X[edges.row[at]] - X[edges.col[at]]
+        differences *= np.sqrt(edges.data[at])[:, None]
+        scatter += differences.T @ differences
+    return scatter

@@ -213,7 +213,7 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
             if hasattr(type(like), "refit"):
                 self.metric_ = like.refit(table, **known)
             else:
-                self.metric_ = clone(self.metric).fit(table, **known)
+                self.metric_ = clone(self.metric).fit(table, None, **known)
         Z = self._map(X)
         rows = slice(None) if self._leaves_out else train
         self._describe(Z[rows], X[rows])

@@ -103,3 +103,8 @@ def test_the_laplacian_scatter_sums_over_edges():
     differences = np.array([X[i] - X[j] for i, j in zip(*K.nonzero(), strict=True)])
     expected = differences.T @ differences / 2
     assert_allclose(laplacian_scatter(X + 1e9, K), expected, atol=1e-4)
+
+
+def test_edges_between_equal_rows_add_exactly_nothing():
+    X = np.tile(np.random.default_rng(7).normal(size=(3, 4)), (10, 1))
+    assert not laplacian_scatter(X, neighbor_graph(X, 5)).any()
