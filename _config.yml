@@ -50,6 +50,8 @@ sphinx:
     autosummary_generate: false
     autodoc_typehints: none
     autodoc_member_order: bysource
-    napoleon_use_ivar: true
+    # Together these keep the trailing underscore of a fitted attribute.
+    napoleon_custom_sections: [[Attributes, params_style]]
+    strip_signature_backslash: true
     napoleon_use_rtype: false
     default_role: code
