@@ -11,15 +11,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mlutils.core.neighbors import laplacian_scatter, neighbor_graph
+from mlutils.core.pairs import check_pairs
 from mlutils.core.scaling import Scaling
-from mlutils.core.validation import (
-    Floats,
-    Indices,
-    Seed,
-    as_floats,
-    check_number,
-    check_option,
-)
+from mlutils.core.validation import Floats, Seed, check_number, check_option
 from mlutils.metric.base import MetricLearner
 from mlutils.metric.logdet_search import choose_weights
 from mlutils.solvers.glasso import check_symmetric, sparse_precision
@@ -36,10 +30,11 @@ class SparseLogDet(MetricLearner):
     Parameters
     ----------
     mu : float ≥ 0 or "auto", default="auto"
-        The weight μ of the distances between similar rows.
+        The weight μ of the distances between similar rows. "auto" maximises the
+        Gaussian likelihood of their differences in two-fold cross-validation.
     lam : float ≥ 0 or "auto", default="auto"
-        The weight λ of the penalty. Whichever is "auto" is chosen by two-fold
-        cross-validation of the likelihood of the differences between similar rows.
+        The weight λ of the penalty. "auto" takes the value that best sets held-out
+        rows apart from rows whose columns were shuffled; that is often 0.
     n_neighbors : int, default=5
         Without `similar_pairs`, each row is joined to this many Euclidean
         neighbours, or to all the other rows if there are fewer.
@@ -54,7 +49,7 @@ class SparseLogDet(MetricLearner):
     max_iter : int, default=2000
         The solver's limit on sweeps.
     random_state : int, RandomState or None, default=0
-        Draws the two folds.
+        Draws the two folds and the shuffle.
 
     Attributes
     ----------
@@ -120,8 +115,8 @@ class SparseLogDet(MetricLearner):
 
         mu, lam = (None if w == "auto" else float(w) for w in (self.mu, self.lam))
         if mu is None or lam is None:
-            first = check_random_state(self.random_state).permutation(len(Z)) % 2 == 0
-            mu, lam = choose_weights(Z, K, base, first, mu, lam)
+            rng = check_random_state(self.random_state)
+            mu, lam = choose_weights(Z, K, base, mu, lam, rng)
         S = base + mu * laplacian_scatter(Z, K)
         M, _, self.gap_, n_iter = sparse_precision(
             S, lam, self.tol, max_iter=self.max_iter
@@ -166,21 +161,3 @@ class SparseLogDet(MetricLearner):
         i, j = check_pairs(similar_pairs, n).T
         K = csr_array((np.ones(len(i)), (i, j)), shape=(n, n))
         return (K + K.T).sign()
-
-
-def check_pairs(similar_pairs: ArrayLike, n_rows: int) -> Indices:
-    """Return pairs of row positions, of which there may be none, as an array."""
-    pairs = as_floats(
-        similar_pairs, "similar_pairs", ensure_2d=False, ensure_min_samples=0
-    )
-    if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
-        raise ValueError(
-            f"similar_pairs must have shape (n_pairs, 2); got {pairs.shape}."
-        )
-    wrong = (pairs < 0) | (pairs >= n_rows) | (pairs % 1 != 0)
-    if wrong.any():
-        raise ValueError(
-            f"similar_pairs must hold row positions from 0 to {n_rows - 1}; "
-            f"got {pairs[wrong][0]:g}."
-        )
-    return pairs.astype(np.intp).reshape(-1, 2)
