@@ -12,10 +12,8 @@ from mlutils.core.validation import Floats, Indices
 # Squared distances this close are a tie, which the earlier row wins. Otherwise a
 # change of units would reorder the neighbours on a grid, through rounding alone.
 _TIE = 1 - 1e-9
-# Queries and reference rows in one matrix product, whose result stays in cache.
-_BLOCK, _TILE = 256, 1024
-# Bounds that are compared at once, by vector instructions.
-_RUN = 32
+# The size of a product that stays in cache, and the reference rows in a full one.
+_CELLS, _TILE = 2**17, 256
 
 
 class NeighborIndex:
@@ -53,8 +51,8 @@ class NeighborIndex:
         def search(at: slice) -> None:
             squares[at], indices[at] = self._search(rows[at], own[at], k, k + 2)
 
-        width = _TILE if self._tree is None else k + _RUN
-        blocks = row_blocks(len(rows), min(n, width), _BLOCK * _TILE)
+        width = _TILE if self._tree is None else 32
+        blocks = row_blocks(len(rows), min(n, width), _CELLS)
         if len(blocks) == 1:
             search(blocks[0])
         else:
@@ -86,9 +84,8 @@ class NeighborIndex:
         # A query that overflows float32 gets no bound and is measured in full.
         with np.errstate(over="ignore", invalid="ignore"):
             coarse, norms = self._round(rows - self._center, last=1)
-            for start in range(0, len(self.reference), _TILE):
-                bounds = coarse @ self._coarse[start : start + _TILE].T
-                tile = bounds, norms, self._unit**2, start
+            for at in row_blocks(len(self.reference), len(rows), _CELLS):
+                tile = coarse @ self._coarse[at].T, norms, self._unit**2, at.start
                 _select_bounded(rows, own, self.reference, *tile, squares, indices)
 
     def _round(
@@ -161,20 +158,20 @@ def _select_bounded(
 ) -> None:
     """Keep each row's best; ``(bounds + norms) * unit`` never exceeds a square."""
     width = bounds.shape[1]
+    words = np.zeros((width + 7) // 8, dtype=np.uint64)
+    near = words.view(np.bool_)
     for i in range(len(rows)):
         shift = 1e-35 - norms[i] if np.isfinite(norms[i]) else np.inf
         limit = np.float32(squares[i, -1] / unit + shift)
-        for run in range(0, width, _RUN):
-            if run + _RUN <= width:
-                far = np.int32(0)
-                for j in range(_RUN):
-                    far += np.int32(bounds[i, np.uintp(run + j)] > limit)
-                if far == _RUN:
-                    continue
-            for j in range(run, min(run + _RUN, width)):
-                if not bounds[i, np.uintp(j)] > limit and start + j != own[i]:
-                    _offer(rows, i, reference, start + j, squares, indices)
-                    limit = np.float32(squares[i, -1] / unit + shift)
+        # Flags are set by vector instructions, and read eight at a time.
+        for j in range(width):
+            near[j] = not bounds[i, j] > limit
+        for word in range(len(words)):
+            if words[word]:
+                for j in range(8 * word, 8 * word + 8):
+                    if near[j] and not bounds[i, j] > limit and start + j != own[i]:
+                        _offer(rows, i, reference, start + j, squares, indices)
+                        limit = np.float32(squares[i, -1] / unit + shift)
 
 
 def neighbor_graph(X: Floats, k: int) -> csr_array:
