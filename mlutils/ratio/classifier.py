@@ -13,8 +13,15 @@ from mlutils.ratio.base import RatioEstimator
 from mlutils.ratio.kernel import typical_distance
 from mlutils.ratio.selection import SELECTION_ROWS, choose, folds, held_out_losses
 
-# Each width of the bases, in typical distances, with the values of C to try.
-_DEFAULTS = {None: (0.3, 3.0, 30.0, 300.0), 0.7: (0.3, 3.0), 0.2: (0.3, 3.0)}
+# What to add to the columns (a number is the bases' width, in typical distances),
+# with the values of C to try.
+Extra = float | str | None
+_DEFAULTS: dict[Extra, list[float]] = {
+    None: [0.5, 5, 100],
+    "squares": [3, 30],
+    0.7: [0.3, 3],
+    0.2: [1],
+}
 _MAX_ROWS = 50_000
 # A classifier that is certain would otherwise give a ratio of zero or infinity.
 _DOUBT = 1e-6
@@ -30,8 +37,8 @@ class ClassifierRatio(RatioEstimator):
     Parameters
     ----------
     classifier : estimator with ``predict_proba``, optional
-        By default, logistic regression on the columns, with or without `LSIF`'s
-        Gaussian bases; the held-out logistic loss chooses those and the penalty.
+        By default, logistic regression on the columns, alone, with their squares or
+        with `LSIF`'s Gaussian bases. The held-out logistic loss chooses.
     cv, constant, rescale, random_state
         As for `LSIF`. The constant 1 is a rival to your own classifier too.
 
@@ -68,12 +75,12 @@ class ClassifierRatio(RatioEstimator):
 
     def _fit(self, source: Floats, target: Floats) -> Floats:
         self._centers, self._unit = target[:100].copy(), 1.0
-        options: list[tuple[Any, float | None]] = [(self.classifier, None)]
+        options: list[tuple[Any, Extra]] = [(self.classifier, None)]
         if self.classifier is None:
             self._unit = typical_distance(source, target)
             options = [
-                (LogisticRegression(C=C, max_iter=1000), width)
-                for width, penalties in _DEFAULTS.items()
+                (LogisticRegression(C=C, max_iter=1000), extra)
+                for extra, penalties in _DEFAULTS.items()
                 for C in penalties
             ]
         elif not hasattr(self.classifier, "predict_proba"):
@@ -83,9 +90,9 @@ class ClassifierRatio(RatioEstimator):
         at_source, at_target = (np.array([fit[k] for fit in fits]) for k in (1, 2))
         best = choose(held_out_losses(at_source, at_target), "logistic", self.constant)
         if best is None:
-            self._models, self._width = [], None
+            self._models, self._extra = [], None
             return np.ones(len(source))
-        fit, self._width = fits[best], options[best][1]
+        fit, self._extra = fits[best], options[best][1]
         if max(len(source), len(target)) > SELECTION_ROWS:
             many = source[:_MAX_ROWS], target[:_MAX_ROWS]
             fit = self._cross_fit(*options[best], *many)
@@ -93,15 +100,15 @@ class ClassifierRatio(RatioEstimator):
         return np.concatenate([fit[1], self._ratio(source[_MAX_ROWS:])])
 
     def _cross_fit(
-        self, classifier: Any, width: float | None, source: Floats, target: Floats
+        self, classifier: Any, extra: Extra, source: Floats, target: Floats
     ) -> tuple[list[tuple[Any, float]], Floats, Floats]:
         """Return each fold's model and n / n′, and the held-out rows' ratios."""
-        tables = [self._features(rows, width) for rows in (source, target)]
+        tables = [self._features(rows, extra) for rows in (source, target)]
         models, ratios = [], [np.empty(len(source)), np.empty(len(target))]
         for fold in folds(self.cv, len(source), len(target)):
             P, Q = (np.delete(F, fold, axis=0) for F in tables)
             F, is_target = np.vstack([P, Q]), np.repeat([0, 1], [len(P), len(Q)])
-            if width is not None:
+            if isinstance(extra, float):
                 # Columns of zeros silence the bases centred on held-out rows.
                 F[:, : len(self._centers)][:, fold] = 0
             models.append((clone(classifier).fit(F, is_target), len(P) / len(Q)))
@@ -109,17 +116,19 @@ class ClassifierRatio(RatioEstimator):
                 ratio[fold] = _odds(*models[-1], table[fold])
         return models, ratios[0], ratios[1]
 
-    def _features(self, rows: Floats, width: float | None) -> Floats:
+    def _features(self, rows: Floats, extra: Extra) -> Floats:
         rows = rows / self._unit
-        if width is None:
+        if extra is None:
             return rows
+        if isinstance(extra, str):
+            return np.hstack([rows, np.sqrt(rows.shape[1]) * rows**2])
         squares = squared_distances(rows, self._centers / self._unit)
-        return np.hstack([gaussian_kernel(squares, 2 * width**2), rows])
+        return np.hstack([gaussian_kernel(squares, 2 * extra**2), rows])
 
     def _ratio(self, rows: Floats) -> Floats:
         logs = np.zeros(len(rows))
         for block in row_blocks(len(rows), rows.shape[1] + len(self._centers)):
-            F = self._features(rows[block], self._width)
+            F = self._features(rows[block], self._extra)
             for model in self._models:
                 logs[block] += np.log(_odds(*model, F)) / len(self._models)
         return np.exp(logs)

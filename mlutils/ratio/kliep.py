@@ -20,11 +20,9 @@ class KLIEP(KernelRatio):
 
     Examples
     --------
-    >>> rng = np.random.default_rng(0)
-    >>> X, X_target = rng.normal(0, 1, (500, 1)), rng.normal(1, 1, (500, 1))
-    >>> weights = KLIEP().fit(X, X_target=X_target).weights_
-    >>> round(np.average(X[:, 0], weights=weights))
-    1
+    >>> X = np.repeat([[0], [1]], [80, 20], axis=0)
+    >>> KLIEP().fit(X, X_target=1 - X).predict([[0], [1]]).round(2)
+    array([0.25, 4.  ])
     """
 
     def __init__(

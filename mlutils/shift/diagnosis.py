@@ -77,13 +77,14 @@ class ShiftDiagnosis:
 
     def _summary(self) -> dict[str, str]:
         rows = f"{self.effective_sample_size:.0f} of {len(self.weights)} rows"
+        names = [n if isinstance(n, str) else f"column {n}" for n in self.moved]
         more = f" and {len(self.moved) - 8} more" if len(self.moved) > 8 else ""
         return {
             "Verdict": self.verdict,
             "p-value": f"{self.p_value:.3f}",
             "Overlap": f"{self.overlap:.0%}",
             "Effective sample size": rows,
-            "Features that moved": ", ".join(map(str, self.moved[:8])) + more or "none",
+            "Features that moved": ", ".join(names[:8]) + more or "none",
         }
 
     def __repr__(self) -> str:

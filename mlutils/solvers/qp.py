@@ -41,8 +41,7 @@ def nonnegative_qp(
         Several rows are solved in order, each from the solution and the Cholesky
         factor of the one before, which makes a path of penalties cheap.
     tol : float, default=1e-11
-        The steepest descent left at the end, relative to the largest entry of h,
-        once H is scaled to a unit diagonal.
+        The descent left along any variable, relative to the size of its terms.
     max_iter : int, default=100_000
         The most steps for all problems together.
 
@@ -69,7 +68,7 @@ def nonnegative_qp(
     theta, n_iter = _active_set(H, goals, float(tol), max_iter)
     if not theta.max() < 1e-3 / _JITTER:
         raise ValueError("The problem is unbounded, or H is not semi-definite.")
-    descent = goals - theta @ H
+    descent = (goals - theta @ H) / (np.abs(goals) + theta @ np.abs(H) + 1e-300)
     violation = float(np.where(theta > 0, np.abs(descent), descent).max(initial=0))
     if n_iter >= max_iter and violation > tol:
         message = f"nonnegative_qp stopped at max_iter with violation {violation:.1e}."
@@ -106,13 +105,13 @@ def _active_set(
                     break
                 continue
             for j in range(b):
-                descent[j] = h[j]
+                descent[j] = h[j] - tol * abs(h[j])
             for i in free[:n_free]:
                 for j in range(b):
-                    descent[j] -= theta[i] * H[i, j]
+                    descent[j] -= theta[i] * (H[i, j] + tol * abs(H[i, j]))
                 descent[i] = -np.inf
             steepest = descent.argmax()
-            if not descent[steepest] > tol:
+            if not descent[steepest] > 0:
                 break
             free[n_free] = steepest
             n_free += 1

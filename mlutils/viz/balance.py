@@ -24,9 +24,10 @@ def plot_balance(balance: pd.DataFrame, weights: Floats, verdict: str) -> Figure
     gaps.plot(before, rows, "o", color=COLORS["no weights"], mfc="w", label="before")
     gaps.plot(after, rows, "D", color=COLORS["LSIF"], ms=4, label="after weighting")
     gaps.set_yticks(rows, [str(name)[:24] for name in balance.index], parse_math=False)
-    gaps.set(xlabel="gap in means (s.d.)", ylim=(len(rows) - 0.5, -0.5))
+    gaps.set(xlabel="Gap in means (s.d.)", ylim=(len(rows) - 0.5, -0.5))
     spread.hist(weights, 25, range=(0, max(weights.max(), 2)), color=COLORS["source"])
-    spread.set(xlabel="weight", ylabel="source rows")
+    # The few large weights matter most, and would vanish on a linear scale.
+    spread.set(xlabel="Weight", ylabel="Source rows", yscale="log", ylim=(0.5, None))
     figure.legend(loc="outside lower center", ncols=2)
     figure.suptitle(f"Verdict: {verdict}")
     return figure

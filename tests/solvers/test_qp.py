@@ -34,9 +34,10 @@ def test_a_flat_direction_ends_at_a_bound():
     np.testing.assert_allclose(solution, [1, 0], atol=1e-9)
 
 
-def test_a_useless_variable_does_not_loosen_the_tolerance():
-    solution = nonnegative_qp(np.diag([1, 1e-30]), [1, -1]).solution
-    np.testing.assert_allclose(solution, [1, 0], atol=1e-9)
+@pytest.mark.parametrize(("sign", "second"), [(-1, 0), (1, 1e30)])
+def test_a_badly_scaled_variable_does_not_hide_the_others(sign, second):
+    solution = nonnegative_qp(np.diag([1, 1e-30]), [1, sign]).solution
+    np.testing.assert_allclose(solution, [1, second])
 
 
 def test_the_step_limit_warns():
