@@ -64,8 +64,6 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
     # Whether `_held_out` can take a row out of the description, so that only the
     # metric needs folds and every row can serve as a neighbour.
     _leaves_out = False
-    # A score that marks the same place in every fold's model, where there is one.
-    _level = 0.0
 
     def __init__(
         self,
@@ -215,6 +213,9 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
             else:
                 self.metric_ = clone(self.metric).fit(table, None, **known)
         Z = self._map(X)
+        # Folds' scores are compared relative to this, unless it is zero. Each fold
+        # has another number of pairs, and so a metric of another size.
+        self._level = 0.0 if pairs is None else _extent(Z)
         rows = slice(None) if self._leaves_out else train
         self._describe(Z[rows], X[rows])
         return Z
@@ -230,8 +231,7 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _resolution(self, distinct: Floats) -> float:
         """Return a score so small that rounding could have caused it."""
-        offsets = np.abs(distinct - distinct[len(distinct) // 2]).max(axis=1)
-        return 1e-12 * float(np.sort(offsets)[len(offsets) // 2])
+        return 1e-12 * _extent(distinct)
 
     def _training_offset(self, scores: Floats) -> float:
         return float(np.quantile(scores, self.reject_rate))
@@ -251,3 +251,9 @@ class Detector(OutlierMixin, BaseEstimator, metaclass=ABCMeta):
     @abstractmethod
     def _anchors(self, Z: Floats) -> Floats:
         """Return the point, in the units of X, that each row is scored against."""
+
+
+def _extent(Z: Floats) -> float:
+    """Return the rows' median distance from their median, which no wild row moves."""
+    middle = np.sort(Z[:: 1 + len(Z) // 32], axis=0)
+    return float(np.median(np.linalg.norm(Z - middle[len(middle) // 2], axis=1)))

@@ -30,6 +30,7 @@ class NNRatio(Detector):
     _leaves_out = True
 
     def _describe(self, Z: Floats, X: Floats) -> None:
+        self._level = 0.0  # a ratio is the same in a metric of any size
         kept, own = np.unique(first_copies(X), return_inverse=True)
         rounding = super()._resolution(Z[kept])
         while len(kept) > 1:

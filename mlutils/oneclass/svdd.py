@@ -124,9 +124,10 @@ class SVDD(Detector):
         def work(block: slice) -> Floats:
             rows = Z[block] - self._origin
             if self.kernel == "linear":
-                return ((rows - self._center) ** 2).sum(axis=1)
-            logs = _log_sums(rows @ self._slopes, self._biases)
-            return np.einsum("ij,ij->i", rows, rows) - self.sigma_**2 * logs
+                rows, logs = rows - self._center, np.zeros(len(rows))
+            else:
+                logs = self.sigma_**2 * _log_sums(rows @ self._slopes, self._biases)
+            return np.einsum("ij,ij->i", rows, rows) - logs
 
         blocks = row_blocks(len(Z), len(self.dual_coef_) + Z.shape[1], 2**19)
         with block_threads(len(blocks)) as run:

@@ -216,6 +216,17 @@ def test_each_fold_gets_its_own_rows_and_pairs(kind):
         assert len(spy.pairs_) <= len(family[0].pairs_)
 
 
+@each_detector
+def test_the_rate_holds_when_folds_get_unequal_shares_of_few_pairs(kind):
+    rates, pairs = [], np.arange(10).reshape(5, 2)
+    for seed in range(8):
+        X = gaussian(seed, 600, 30)
+        detector = kind(metric=SparseLogDet(), random_state=seed)
+        detector.fit(X[:200], similar_pairs=pairs)
+        rates.append(np.mean(detector.predict(X[200:]) == -1))
+    assert 0.07 <= np.mean(rates) <= 0.13
+
+
 def test_similar_pairs_reach_the_learner():
     X, pairs = gaussian(0, 40, 3), [[0, 1], [2, 3], [4, 5]]
     detector = KNNDistance(metric=SparseLogDet(mu=1, lam=0.1), calibration=None)
