@@ -116,23 +116,26 @@ def sparse_precision(
 
 
 def check_symmetric(matrix: ArrayLike, name: str) -> Floats:
-    """Return a square matrix that is symmetric but for rounding."""
+    """Return a symmetric matrix, which the caller must not modify."""
     A = as_floats(matrix, name, order="C", force_writeable=True)
     if A.shape[0] != A.shape[1] or len(A) > MAX_FEATURES:
         raise ValueError(
             f"{name} must be square, with at most {MAX_FEATURES} rows; got {A.shape}."
         )
-    if _lopsided(A, np.sqrt(np.abs(A.diagonal()))):
+    unit = np.sqrt(np.abs(A.diagonal()))
+    if not _lopsided(A, unit, 1e-14):
+        return A
+    if _lopsided(A, unit, 1e-5):
         raise ValueError(f"{name} must be symmetric.")
-    return A
+    return (A + A.T) / 2
 
 
 @compiled
-def _lopsided(A: Floats, unit: Floats) -> int:
+def _lopsided(A: Floats, unit: Floats, allowed: float) -> int:
     count = 0
     for i in range(len(A)):
         for j in range(i):
-            count += abs(A[i, j] - A[j, i]) > 1e-6 * unit[i] * unit[j]
+            count += abs(A[i, j] - A[j, i]) > allowed * unit[i] * unit[j]
     return count
 
 

@@ -13,7 +13,7 @@ from numba import njit
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from mlutils.core.validation import Floats, Indices
+from mlutils.core.validation import Floats
 
 Steps = Iterator[tuple[float, Floats, Callable[[], Floats]]]
 
@@ -49,21 +49,36 @@ def _mirror(A: Floats) -> Floats:
 
 def coordinate_steps(S: Floats, bound: Floats, W: Floats, M: Floats | None) -> Steps:
     """Sweep over the columns with inexact lassos, while M is sparse and W definite."""
-    W, B, diagonal = W.copy(), np.zeros(S.shape), np.ones(len(S))
-    if M is not None:
-        np.divide(M, -M.diagonal()[:, None], out=B)
-        np.fill_diagonal(B, 0)
-    relax = 1.0
-    while (guess := _sweep(S, bound, W, B, diagonal, relax)) >= 0:
-        yield guess, W, partial(_precision, B, diagonal)
-        relax = _RELAX
+    start = W
+    # Inexact columns stray from the box, which a nearly singular W may not survive.
+    # The second attempt keeps them within a fraction of the box's width.
+    for share in (np.inf, 0.1):
+        W, B, diagonal = start.copy(), np.zeros(S.shape), np.ones(len(S))
+        if M is not None:
+            np.divide(M, -M.diagonal()[:, None], out=B)
+            np.fill_diagonal(B, 0)
+        most, relax = (share * bound.mean(axis=1)) ** 2, 1.0
+        while 0 <= (guess := _sweep(S, bound, W, B, diagonal, relax, most)) < np.inf:
+            yield guess, W, partial(_precision, B, diagonal)
+            relax = _RELAX
+        if guess == np.inf:
+            return
 
 
 @compiled
 def _sweep(
-    S: Floats, bound: Floats, W: Floats, B: Floats, diagonal: Floats, relax: float
+    S: Floats,
+    bound: Floats,
+    W: Floats,
+    B: Floats,
+    diagonal: Floats,
+    relax: float,
+    most: Floats,
 ) -> float:
-    """Replace each column of W by Wβ, where β, a row of B, solves its lasso."""
+    """Replace each column of W by Wβ, where β, a row of B, solves its lasso.
+
+    Returns a guess at the gap; or −1 if W is not definite, or ∞ if sweeps are slow.
+    """
     d = len(S)
     support, w = np.empty(d, np.uintp), np.empty(d)
     space = np.empty((d + 1) * (d + 32), np.float32)
@@ -77,7 +92,7 @@ def _sweep(
                 if beta[k] != 0:
                     support[m] = k
                     m += 1
-            enough = _lasso(W, s, lam, beta, support[:m], space, enough)
+            enough = _lasso(W, s, lam, beta, support[:m], space, enough, most[j])
             _combine(W, beta, support[:m], w)
             # Entries that have left the box join the support. Counting them first
             # is vectorised, and usually finds none.
@@ -90,15 +105,17 @@ def _sweep(
                     moved += step * step
                     for q in range(d):
                         w[q] += step * W[k, q]
-            enough = max(enough, _INEXACT * moved)
+            enough = max(enough, min(_INEXACT * moved, most[j]))
             if moved <= enough:
                 break
         schur = 1.0
         for k in range(d):
             schur -= beta[k] * w[k]
         entries += m
-        if not (schur > 0 and enough < np.inf) or entries > _DENSE * d * (j + 30):
+        if not schur > 0:
             return -1.0
+        if enough == np.inf or entries > _DENSE * d * (j + 30):
+            return np.inf
         diagonal[j] = weight = 1 / schur
         for k in range(d):
             step = w[k] - W[j, k]
@@ -116,9 +133,10 @@ def _lasso(
     s: Floats,
     lam: Floats,
     beta: Floats,
-    support: Indices,
+    support: NDArray[np.uintp],
     space: NDArray[np.float32],
     enough: float,
+    most: float,
 ) -> float:
     """Improve β on its support by coordinate descent; return the accuracy reached.
 
@@ -145,17 +163,17 @@ def _lasso(
             new = z - min(max(z, -limit), limit)
             step = np.float32(new - b[p])
             b[p] = beta[support[p]] = new
-            moved += step * step
+            moved += float(step * step)
             for q in range(width if step != 0 else 0):
                 correction[q] -= step * G[p, q]
-        enough = max(enough, _INEXACT * moved)
+        enough = max(enough, min(_INEXACT * moved, most))
         if not moved > enough:
             return enough
     return np.inf
 
 
 @compiled
-def _combine(W: Floats, beta: Floats, support: Indices, w: Floats) -> None:
+def _combine(W: Floats, beta: Floats, support: NDArray[np.uintp], w: Floats) -> None:
     """Set w = Wβ, four rows at a time to spare loads and stores of w."""
     w[:] = 0
     whole = len(support) // 4 * 4
@@ -202,9 +220,9 @@ def gradient_steps(S: Floats, bound: Floats, W: Floats) -> Steps:
         if (curve := np.vdot(move, turn)) <= 0:
             return
         if len(values) % 2:
-            length = np.vdot(move, move / scale) / curve
+            length = float(np.vdot(move, move / scale) / curve)
         else:
-            length = curve / np.vdot(turn, turn * scale)
+            length = float(curve / np.vdot(turn, turn * scale))
 
 
 def _on_faces(M: Floats, W: Floats, low: Floats, high: Floats) -> Floats:
