@@ -42,8 +42,9 @@ class SparseLogDet(MetricLearner):
         The metric M₀, positive definite and in the units of X. The default is the
         Euclidean metric, after any rescaling.
     rescale : bool, default=True
-        Work on rescaled columns, with wild values pulled in, so that units do not
-        matter. With False the problem is exactly the paper's.
+        Work on rescaled columns, so that units do not matter, with wild values
+        pulled in and repeated rows counted once in the neighbour graph. With False
+        the problem is exactly the paper's.
     tol : float, default=1e-4
         The largest duality gap to accept.
     max_iter : int, default=2000
@@ -110,6 +111,10 @@ class SparseLogDet(MetricLearner):
         X = self._training_rows(X)
         scaling = Scaling.fit(X, self.rescale)
         Z = scaling.apply(X, clip=True)
+        if self.rescale and similar_pairs is None:
+            # Copies of a row would fill its neighbourhood with differences of zero.
+            distinct = np.sort(np.unique(Z, axis=0, return_index=True)[1])
+            Z = Z[distinct] if len(distinct) > 1 else Z
         base = self._inverse_prior(scaling.scale)
         K = self._graph(Z, similar_pairs)
 

@@ -45,12 +45,13 @@ def sparse_precision(
     max_iter: int = 2000,
     start: SparsePrecision | None = None,
 ) -> SparsePrecision:
-    """Minimise tr(SM) − log det M + λ Σ_{i≠j} |M_ij| over positive definite M.
+    """Minimise tr(SM) − log det M + λ‖M‖₁,off over positive definite M.
 
-    The dual maximises log det W + d over the W that share the diagonal of S and lie
-    within λ of it elsewhere. Each connected component of the graph |S_ij| > λ is
-    solved apart, by block coordinate descent on W, or by projected gradient steps
-    where M turns out dense.
+    The penalty sums the absolute entries off the diagonal. The dual maximises
+    log det W + d over the W that share the diagonal of S and lie within λ of it
+    elsewhere. Each connected component of the graph ``abs(S) > lam`` is solved apart:
+    by block coordinate descent on W, or by projected gradient steps where M turns
+    out dense.
 
     Parameters
     ----------

@@ -198,3 +198,9 @@ def test_warns_at_the_iteration_limit():
 def test_bad_input_names_its_cause(options, pairs, message):
     with pytest.raises(ValueError, match=message):
         SparseLogDet(**options).fit(rows(10, 2), similar_pairs=pairs)
+
+
+def test_repeated_rows_do_not_crowd_out_the_neighbours():
+    X = chain(60, 4)
+    once, often = (distances(SparseLogDet(), np.tile(X, (k, 1)))[:59] for k in (1, 8))
+    assert np.corrcoef(once, often)[0, 1] > 0.99
