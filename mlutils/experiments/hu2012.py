@@ -1,14 +1,27 @@
 """The protocols and reported results of Hu, Lu and Xu (2012)."""
 
+import time
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.stats import rankdata
+from sklearn.preprocessing import FunctionTransformer
 
 from mlutils.core.validation import Floats, check_option
 from mlutils.datasets import load_mnist, load_uci, make_gaussian_layout
+from mlutils.experiments.statistics import mean_interval, paired_difference
+from mlutils.metric.mahalanobis import Mahalanobis
+from mlutils.metric.sparse_logdet import SparseLogDet
+from mlutils.oneclass.base import Detector
+from mlutils.oneclass.kmeans import KMeansDistance
+from mlutils.oneclass.knn import KNNDistance
+from mlutils.oneclass.nn_ratio import NNRatio
+from mlutils.oneclass.svdd import SVDD
 
 Split = tuple[Floats, Floats, NDArray[np.bool_]]
 
@@ -29,6 +42,8 @@ TASKS = {
 }
 #: The paper's number of repeats for each table.
 REPEATS = {1: 20, 2: 20, 3: 10}
+#: The methods of `trial` that take one ingredient of the learnt metric away, or alone.
+CONTROLS = ("Retuned σ", "Rescaled", "Shrinkage", "λ = 0", "λ = 0.1")
 
 _uci, _mnist = cache(load_uci), cache(load_mnist)
 
@@ -69,6 +84,150 @@ def split(task: str, seed: int) -> Split:
         draws = [rng.permutation(np.flatnonzero(pool))[:200] for pool in pools]
         train, test = draws[0], np.concatenate(draws[1:])
     return data.data[train].astype(float), data.data[test].astype(float), ~normal[test]
+
+
+def detectors(
+    seed: int = 0, sigma: float | str = 8, n_clusters: int = 5
+) -> dict[str, Detector]:
+    """Return the paper's four detectors, by default with its settings.
+
+    Examples
+    --------
+    >>> detectors()["SVDD"]
+    SVDD(calibration=None, sigma=8)
+    """
+    return {
+        "1-NN": NNRatio(calibration=None),
+        "k-NN": KNNDistance("auto", calibration=None),
+        "k-means": KMeansDistance(n_clusters, calibration=None, random_state=seed),
+        "SVDD": SVDD(sigma=sigma, calibration=None),
+    }
+
+
+def aucs(
+    data: Split, metric: Any = None, models: dict[str, Detector] | None = None
+) -> dict[str, float]:
+    """Fit detectors (the paper's by default) in one fitted metric; return their AUCs.
+
+    Examples
+    --------
+    >>> round(aucs(split("gaussian 1", seed=0))["k-means"], 1)
+    1.0
+    """
+    Z, Z_test, is_outlier = data
+    if metric is not None:
+        Z, Z_test = metric.transform(Z), metric.transform(Z_test)
+    found, n_outliers = {}, is_outlier.sum()
+    for name, model in (models or detectors()).items():
+        # On a grid many scores tie, and rounding error must not put them in order.
+        ranks = rankdata(-model.fit(Z).score_samples(Z_test).astype(np.float32))
+        normal_below = ranks[is_outlier].mean() - (n_outliers + 1) / 2
+        found[name] = float(normal_below / (len(ranks) - n_outliers))
+    return found
+
+
+def trial(seed: int, task: str) -> Iterator[dict[str, Any]]:
+    """Score every method with every detector on one split, for `run_repeats`.
+
+    The methods are the paper's "Euclidean", "Mahalanobis" and "Learnt"; the
+    `CONTROLS`; and "Own, raw" and "Own, rescaled", in which σ and the number of
+    k-means centres follow the data. No choice sees a test row. Each result also has
+    its metric's ``mu``, ``lam`` and duality ``gap``, and its fit's CPU ``seconds``.
+
+    Examples
+    --------
+    >>> pd.DataFrame(trial(0, "wine 1")).pivot_table("auc", "method", "detector").shape
+    (10, 4)
+    """
+    data = split(task, seed)
+    X = data[0]
+
+    def fit(metric: Any) -> tuple[Any, dict[str, float]]:
+        start = time.process_time()
+        metric.fit(X)
+        facts = {"seconds": time.process_time() - start}
+        for name in ("mu", "lam", "gap"):
+            facts[name] = getattr(metric, f"{name}_", np.nan)
+        return metric, facts
+
+    euclidean = fit(FunctionTransformer())
+    learnt = fit(SparseLogDet(rescale=False, random_state=seed))
+    paper, own = detectors(seed), detectors(seed, "auto", round(2 * len(X) ** 0.5))
+    methods = {
+        "Euclidean": (euclidean, paper),
+        "Mahalanobis": (fit(Mahalanobis(shrinkage=0, rescale=False)), paper),
+        "Learnt": (learnt, paper),
+        "Retuned σ": (euclidean, detectors(seed, "auto")),
+        "Rescaled": (fit(Mahalanobis(shrinkage=1)), paper),
+        "Shrinkage": (fit(Mahalanobis()), paper),
+        "λ = 0": (fit(SparseLogDet(learnt[0].mu_, 0, rescale=False)), paper),
+        "λ = 0.1": (fit(SparseLogDet(learnt[0].mu_, 0.1, rescale=False)), paper),
+        "Own, raw": (learnt, own),
+        "Own, rescaled": (fit(SparseLogDet(random_state=seed)), own),
+    }
+    for method, ((metric, facts), models) in methods.items():
+        for detector, auc in aucs(data, metric, models).items():
+            yield {"method": method, "detector": detector, "auc": auc, **facts}
+
+
+def averaged(results: pd.DataFrame, *keep: str) -> pd.DataFrame:
+    """Average each method's AUC within each repeat, over all but the columns `keep`.
+
+    Tasks and detectors share a repeat's rows, so only repeats are independent.
+
+    Examples
+    --------
+    >>> results = pd.DataFrame({"repeat": 0, "method": "Learnt", "auc": [0.5, 1.0]})
+    >>> averaged(results)["auc"].tolist()
+    [0.75]
+    """
+    groups = results.groupby([*keep, "method", "repeat"], sort=False, as_index=False)
+    return groups["auc"].mean()
+
+
+def shortfall(results: pd.DataFrame, method: str, rival: str, by: str) -> pd.DataFrame:
+    """Return a rival's AUC minus a method's: negative where the method is better.
+
+    `by` is "task", "detector", or "cell" for both. The result is as that of
+    `paired_difference`, with the sign that `lv2013.verdict` expects.
+
+    Examples
+    --------
+    >>> results = pd.DataFrame({"task": "t", "repeat": 0, "method": ["a", "b"]})
+    >>> shortfall(results.assign(auc=[1.0, 0.75]), "a", "b", "task")["mean"].to_dict()
+    {'t': -0.25}
+    """
+    keys = ["task", "detector"] if by == "cell" else [by]
+    pair = averaged(results[results["method"].isin([method, rival])], *keys)
+    return paired_difference(pair, "auc", method, by=keys).droplevel("method")
+
+
+def svdd_lead(results: pd.DataFrame) -> pd.DataFrame:
+    """Return each detector's gain from the learnt metric, minus SVDD's.
+
+    Examples
+    --------
+    >>> results = pd.DataFrame(trial(0, "sonar mines")).assign(repeat=0)
+    >>> (svdd_lead(results)["mean"] < 0).to_dict()
+    {'1-NN': True, 'k-NN': True, 'k-means': True}
+    """
+    means = results.pivot_table("auc", ["detector", "repeat"], "method", sort=False)
+    gains = (means["Learnt"] - means["Euclidean"]).reset_index(name="gain")
+    return paired_difference(gains, "gain", "SVDD", method="detector")
+
+
+def beside_paper(results: pd.DataFrame) -> pd.DataFrame:
+    """Return `mean_interval` for the cells that the paper has, with column ``paper``.
+
+    Examples
+    --------
+    >>> results = pd.DataFrame(trial(0, "wine 1")).assign(task="wine 1")
+    >>> float(beside_paper(results).loc[("wine 1", "Learnt", "SVDD"), "paper"])
+    0.9912
+    """
+    keys = ["task", "method", "detector"]
+    paper = reported().set_index(keys)["auc"].rename("paper")
+    return mean_interval(results, "auc", keys).join(paper).dropna(subset="paper")
 
 
 def reported() -> pd.DataFrame:
