@@ -13,7 +13,6 @@ from mlutils.core.validation import (
     Floats,
     Indices,
     Seed,
-    as_floats,
     check_labels,
     check_number,
     check_option,
@@ -22,6 +21,7 @@ from mlutils.metric.base import MetricLearner
 from mlutils.metric.pairs import draw_pairs
 from mlutils.metric.selection import choose_setting
 from mlutils.solvers.bregman import bregman_projections
+from mlutils.solvers.glasso import check_symmetric
 
 _GAMMAS = (0.01, 0.1, 1.0)
 # Rows this much closer than the upper bound (in squares) differ by rounding alone.
@@ -123,8 +123,8 @@ class ITML(MetricLearner):
             V = Z[pairs[:, 0]] - Z[pairs[:, 1]]
             apart = np.einsum("ij,ij->i", V, V) > _EQUAL * self.bounds_[1]
             similar = np.equal(*codes[pairs[apart]].T)
-            signs, bounds = np.where(similar, 1.0, -1), np.where(similar, *self.bounds_)
-            return pairs[apart], V[apart], signs, bounds
+            bounds = np.where(similar, self.bounds_[0], self.bounds_[1])
+            return pairs[apart], V[apart], np.where(similar, 1.0, -1), bounds
 
         def learn(rows: Indices, gammas: Sequence[float]) -> Iterator[Floats]:
             _, V, signs, bounds = constraints(rows)
@@ -147,9 +147,9 @@ class ITML(MetricLearner):
         d = len(scaling.scale)
         if self.prior is None:
             return np.eye(d)
-        prior = as_floats(self.prior, "prior")
-        if prior.shape != (d, d) or abs(prior - prior.T).max() > 1e-8 * prior.max() > 0:
-            raise ValueError(f"prior must be a symmetric {d} × {d} matrix.")
+        prior = check_symmetric(self.prior, "prior")
+        if len(prior) != d:
+            raise ValueError(f"prior must be {d} × {d}; got shape {prior.shape}.")
         try:
             return np.linalg.cholesky(prior).T * scaling.scale
         except np.linalg.LinAlgError as error:

@@ -41,7 +41,7 @@ def choose_setting(
         queries, reference = X[held], X[searched]
         for i, A in enumerate(learn(train, settings)):
             losses[i] += _soft_errors(queries @ A.T, reference @ A.T, mates)
-    return settings[np.argmax(losses <= losses.min() + 1e-6)]
+    return settings[int(np.argmax(losses <= losses.min() + 1e-6))]
 
 
 def _soft_errors(queries: Floats, reference: Floats, mates: NDArray[np.bool]) -> float:

@@ -96,7 +96,7 @@ class TopologyPreserving(SemiSupervisedLearner):
         # A direction without variance adds nothing to either trace, so it would be
         # preferred to any that lowers the ratio, and waste a row of A.
         variances, axes = np.linalg.eigh(np.cov(Z.T).reshape(d, d))
-        span = max(np.count_nonzero(variances > 1e-14 * variances[-1]), 1)
+        span = max(int(np.sum(variances > 1e-14 * variances[-1])), 1)
         if isinstance(self.n_components, str):
             ranks = np.unique(np.geomspace(1, span, 8).round().astype(int))[::-1]
         else:
