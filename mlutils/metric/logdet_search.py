@@ -4,9 +4,10 @@ import numpy as np
 from numpy.random import RandomState
 from scipy.linalg import cholesky, eigh
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from mlutils.core.neighbors import laplacian_scatter, nearest
-from mlutils.core.validation import Floats
+from mlutils.core.validation import Floats, Indices
 from mlutils.solvers.glasso import SparsePrecision, sparse_precision
 
 # Candidates for λ, as shares of the median diagonal entry of μXᵀLX.
@@ -22,11 +23,12 @@ def choose_weights(
     mu: float | None,
     lam: float | None,
     rng: RandomState,
+    known: bool,
 ) -> tuple[float, float]:
     """Fill in whichever of μ and λ is None, by two-fold cross-validation.
 
-    `K` is the graph on the rows Z, and `base` is M₀⁻¹. Both grids follow the size
-    of XᵀLX, and each fold's scatter is brought to that size.
+    `K` is the graph on the rows Z, `known` says that the user gave it, and `base` is
+    M₀⁻¹. Both grids follow the size of XᵀLX, to which each fold's scatter is brought.
     """
     spread = laplacian_scatter(Z, K).diagonal()
     # A column in which similar rows never differ says nothing about either weight.
@@ -35,7 +37,7 @@ def choose_weights(
         return mu or 0.0, lam or 0.0
     Z, base, spread = Z[:, varies], base[np.ix_(varies, varies)], spread[varies]
     relative = spread / base.diagonal()
-    halves = np.array_split(rng.permutation(len(Z)), 2)
+    halves = _halves(K, rng)
     scatters = [laplacian_scatter(Z[rows], K[rows][:, rows]) for rows in halves]
     sizes = [np.sum(C.diagonal() / base.diagonal()) / relative.sum() for C in scatters]
     if min(sizes) < 1e-10:
@@ -47,14 +49,27 @@ def choose_weights(
         # From a prior that outweighs the pairs to one that no column notices.
         top = min(3.1 + np.log10(relative.mean() / relative.min()), 10.1)
         grid = 10 ** np.arange(-1, top, 0.5) / relative.mean()
-        fits = [_misfit(C, held, base, grid) for C, held in (scatters, scatters[::-1])]
-        loss = fits[0] + fits[1]
+        folds = scatters, scatters[::-1]
+        loss = np.sum([_misfit(C, held, base, grid) for C, held in folds], axis=0)
+        if known:
+            # Pairs too few for a full metric may still show which columns matter.
+            fits = [_misfit(np.diag(np.diag(C)), held, base, grid) for C, held in folds]
+            loss = np.minimum(loss, np.sum(fits, axis=0))
         mu = float(grid[np.argmax(loss <= loss.min() + 1e-6)])
     if lam is None:
         grid = np.multiply(_SHARES, mu * np.median(spread))
         samples = [Z[rows[:_SAMPLE]] for rows in halves]
         lam = _best_penalty([base + mu * C for C in scatters], samples, grid, rng)
     return mu, lam
+
+
+def _halves(K: csr_array, rng: RandomState) -> list[Indices]:
+    """Split the rows at random, but keep small groups of linked rows together."""
+    order = rng.permutation(K.shape[0])
+    groups = connected_components(K, directed=False)[1]
+    if np.bincount(groups).max() <= len(order) / 10:
+        order = np.argsort(order[groups], kind="stable")
+    return np.array_split(order, 2)
 
 
 def _misfit(C: Floats, held: Floats, base: Floats, grid: Floats) -> Floats:
@@ -76,7 +91,7 @@ def _best_penalty(
 
     Shuffling each column keeps its values and breaks its ties to the others, which
     is what M's off-diagonal entries are there to notice. Likelihood would not do:
-    it rewards a penalty for magnifying rarely varying columns, which harms detection.
+    on images it prefers penalties that harm detection.
     """
     shuffled = np.column_stack([rng.permutation(z) for z in np.vstack(samples).T])
     best, best_contrast = 0.0, -np.inf

@@ -121,7 +121,8 @@ class SparseLogDet(MetricLearner):
         mu, lam = (None if w == "auto" else float(w) for w in (self.mu, self.lam))
         if mu is None or lam is None:
             rng = check_random_state(self.random_state)
-            mu, lam = choose_weights(Z, K, base, mu, lam, rng)
+            known = similar_pairs is not None
+            mu, lam = choose_weights(Z, K, base, mu, lam, rng, known)
         S = base + mu * laplacian_scatter(Z, K)
         M, _, self.gap_, n_iter = sparse_precision(
             S, lam, self.tol, max_iter=self.max_iter

@@ -64,6 +64,15 @@ def test_pairs_teach_the_default_learner_what_to_ignore():
     assert 30 * M[0, 0] < min(M[1, 1], M[2, 2])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_pairs_are_not_ignored(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(40, 12))
+    X[1::2, :2] = X[::2, :2] + rng.normal(0, 0.02, (20, 2))
+    M = SparseLogDet().fit(X, similar_pairs=np.arange(40).reshape(-1, 2)).metric_
+    assert M.diagonal()[:2].min() > 30 * M.diagonal()[2:].max()
+
+
 @pytest.mark.parametrize("rescale", [True, False])
 def test_without_a_loss_the_metric_is_the_prior_in_the_units_of_x(rescale):
     X, prior = rows(20, 3) * [1, 100, 0.01], np.cov(rows(9, 3, 1).T)
