@@ -1,7 +1,8 @@
 """The graphical lasso at d = 784 beside glassoFast and scikit-learn, to one gap.
 
-Each peer gets the loosest of its own thresholds whose answer `duality_gap` accepts,
-or the tightest if none does. Only our time includes computing that certificate.
+Each peer gets the loosest of its own thresholds whose answer `duality_gap` accepts.
+One that runs out of thresholds or of time is recorded with the gap that it reached,
+and its ratio is then a lower bound. Only our time includes the certificate.
 """
 
 import subprocess
@@ -19,6 +20,8 @@ from benchmarks.harness import Arrays, Case, Contender, Environment
 Work = Callable[[], Arrays]
 
 GAP = 1e-4
+# No tighter threshold is tried after a run of this many seconds.
+PATIENCE = 45
 R = Environment("glassofast", conda=("r-glassofast=1.0.1",))
 SCRIPT = """
 a <- commandArgs(TRUE); d <- as.integer(a[2])
@@ -70,9 +73,11 @@ def duality_gap(data: Arrays, M: np.ndarray) -> float:
 def loosest(data: Arrays, solve: Callable[[float], Arrays], ladder: np.ndarray) -> Work:
     """Return `solve` at the first threshold that reaches the gap."""
     for threshold in ladder:
-        if duality_gap(data, solve(threshold)["M"]) <= GAP:
+        output = solve(threshold)
+        if duality_gap(data, output["M"]) <= GAP or output["seconds"] > PATIENCE:
             break
-    return partial(solve, threshold)
+    # A long run needs no repeating, and has timed itself.
+    return (lambda: output) if output["seconds"] > 5 else partial(solve, threshold)
 
 
 def glasso_fast(data: Arrays) -> Work:
@@ -89,7 +94,7 @@ def glasso_fast(data: Arrays) -> Work:
             numbers = np.fromfile(file)
         return {"seconds": numbers[0], "M": numbers[1:].reshape(d, d)}
 
-    return loosest(data, solve, 10 ** -np.arange(3.5, 9.5, 0.5))
+    return loosest(data, solve, 10 ** -np.arange(3, 9.5, 0.5))
 
 
 def scikit_learn(data: Arrays) -> Work:
@@ -97,7 +102,7 @@ def scikit_learn(data: Arrays) -> Work:
     from sklearn.covariance import graphical_lasso
 
     def solve(threshold: float) -> Arrays:
-        options = {"tol": GAP, "enet_tol": threshold, "max_iter": 40}
+        options = {"tol": threshold, "enet_tol": threshold / 1000, "max_iter": 40}
         start = perf_counter()
         with warnings.catch_warnings(action="ignore"):
             try:
@@ -106,7 +111,7 @@ def scikit_learn(data: Arrays) -> Work:
                 M = np.zeros_like(data["S"])
         return {"seconds": perf_counter() - start, "M": M}
 
-    return loosest(data, solve, np.array([1e-6, 1e-8, 1e-10]))
+    return loosest(data, solve, np.array([1e-4, 1e-5, 1e-6, 1e-7]))
 
 
 def ours(data: Arrays) -> Work:
