@@ -19,7 +19,18 @@ function connectSliders(box) {
   redraw();
 }
 
+// On a narrow screen, a table of sentences shows each row as a block of labelled lines.
+function stackIfWordy(table) {
+  const cells = [...table.querySelectorAll("td")];
+  if (!cells.some((cell) => cell.textContent.split(" ").length > 14)) return;
+  table.classList.add("stacked");
+  for (const cell of cells) {
+    cell.dataset.heading = table.tHead?.rows[0].cells[cell.cellIndex].textContent ?? "";
+  }
+}
+
 document.addEventListener("DOMContentLoaded", () => {
+  document.querySelectorAll("article table.table").forEach(stackIfWordy);
   document.querySelectorAll(".explore").forEach(connectSliders);
   // On a narrow screen, a tap shows a figure at full size in a box that scrolls.
   for (const picture of document.querySelectorAll(".picture")) {
@@ -44,7 +55,6 @@ function fitEquations() {
 
 window.addEventListener("load", async () => {
   await window.MathJax?.startup?.promise;
-  // The article changes size when the window does, and when a solution is opened.
-  const article = document.querySelector("article");
-  new ResizeObserver(() => requestAnimationFrame(fitEquations)).observe(article);
+  // The page changes size when the window does, and when a solution is opened.
+  new ResizeObserver(() => requestAnimationFrame(fitEquations)).observe(document.body);
 });

@@ -28,7 +28,8 @@ BROKEN_IMAGES = """() => [...document.querySelectorAll('article img')]
     .filter(image => !image.naturalWidth || !image.alt).map(i => i.src.slice(0, 80))"""
 PROSE = """() => {
     const article = document.querySelector('article').cloneNode(true);
-    article.querySelectorAll('pre, code, script, .math, .sig').forEach(e => e.remove());
+    const verbatim = 'pre, code, script, .math, .sig, dd strong';
+    article.querySelectorAll(verbatim).forEach(e => e.remove());
     return article.textContent;
 }"""
 # The theme clips what overflows, so look for the elements that stick out.
