@@ -56,19 +56,19 @@ def cells_figure(cells: pd.DataFrame, lowest: float) -> Figure:
     return figure
 
 
-def cells_table(cells: pd.DataFrame, caption: str, digits: int = 3) -> None:
-    r"""Display the same cells as "ours ± half-width (paper)".
+def cells_table(cells: pd.DataFrame, caption: str) -> None:
+    """Display the same cells as "ours±half-width (paper)", without leading zeros.
 
     Examples
     --------
     >>> index = pd.MultiIndex.from_tuples([("iris", "Euclidean", "SVDD")])
     >>> cells = pd.DataFrame({"mean": 0.8, "high": 0.9, "paper": 0.75}, index)
-    >>> cells_table(cells, "Table 2.", digits=2)
-    {'text/html': ...0.80\xa0±\xa00.10 (0.75)...}
+    >>> cells_table(cells, "Table 2.")
+    {'text/html': ...<td>.800±.100 (.750)</td>...}
     """
     texts = pd.Series(
         [
-            f"{mean:.{digits}f}\xa0±\xa0{high - mean:.{digits}f} ({paper:.{digits}f})"
+            f"{mean:.3f}±{high - mean:.3f} ({paper:.3f})".replace("0.", ".")
             for mean, high, paper in cells[["mean", "high", "paper"]].to_numpy()
         ],
         cells.index.set_names([None] * 3),
