@@ -14,8 +14,9 @@ NOTEBOOKS := $(wildcard $(if $(NB),notebooks/$(NB)*.ipynb book/$(NB)*.ipynb,note
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
 
+# Sphinx warns only about the pages that it reads, so after a failure it must read them all.
 book: $(READY) ## Run the chapters that changed, and build the site
-	$(BIN)/jupyter-book build . --warningiserror --keep-going
+	$(BIN)/jupyter-book build . --warningiserror --keep-going || { rm -rf _build/.doctrees; false; }
 	@echo "Open file://$(CURDIR)/_build/html/index.html"
 
 test: test-code test-notebooks ## Unit tests, doctests, and nbval on every notebook

@@ -29,7 +29,17 @@ function stackIfWordy(table) {
   }
 }
 
+// A line could otherwise break between a formula and the comma that follows it.
+function keepPunctuation(formula) {
+  const next = formula.nextSibling;
+  const marks = next?.nodeValue?.match(/^[.,;:?)]+/);
+  if (!marks) return;
+  next.splitText(marks[0].length);
+  formula.append(next);
+}
+
 document.addEventListener("DOMContentLoaded", () => {
+  document.querySelectorAll("article span.math").forEach(keepPunctuation);
   document.querySelectorAll("article table.table").forEach(stackIfWordy);
   document.querySelectorAll(".explore").forEach(connectSliders);
   // On a narrow screen, a tap shows a figure at full size in a box that scrolls.
