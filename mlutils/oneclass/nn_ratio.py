@@ -30,7 +30,6 @@ class NNRatio(Detector):
     _leaves_out = True
 
     def _describe(self, Z: Floats, X: Floats) -> None:
-        self._level = 0.0  # a ratio is the same in a metric of any size
         kept, own = np.unique(first_copies(X), return_inverse=True)
         rounding = super()._resolution(Z[kept])
         while len(kept) > 1:
@@ -41,6 +40,9 @@ class NNRatio(Detector):
             twin &= self._next[:, 0] < np.arange(len(kept))
             if not twin.any():
                 self._rows, self._own = X[kept], own
+                # In high dimension one central row is the nearest to almost all, and
+                # its spacing shifts the scores of a whole fold together.
+                self._level = float(np.median(self._ratios_without_self()))
                 return
             kept = kept[~twin]
             own = nearest(Z[kept], 1, Z)[1][:, 0]
@@ -52,11 +54,15 @@ class NNRatio(Detector):
 
     def _held_out(self, Z: Floats, held: Mask, copies: Indices) -> Floats:
         own = self._own[held]
-        star = self._next[own, 0]
-        # If x* has this very row as its neighbour, its spacing is to the next one.
-        spacing = self._spacing[star, np.where(self._next[star, 0] == own, -1, 0)]
         copy_stays = np.bincount(self._own)[own] > copies[held]
-        return np.where(copy_stays, 0, self._spacing[own, 0] / spacing)
+        return np.where(copy_stays, 0, self._ratios_without_self()[own])
+
+    def _ratios_without_self(self) -> Floats:
+        """Score each distinct training row among the others."""
+        star = self._next[:, 0]
+        # If x* has this very row as its neighbour, its spacing is to the next one.
+        mutual = self._next[star, 0] == np.arange(len(star))
+        return self._spacing[:, 0] / self._spacing[star, np.where(mutual, -1, 0)]
 
     def _anchors(self, Z: Floats) -> Floats:
         return self._rows[self._index.query(1, Z)[1][:, 0]]

@@ -60,6 +60,14 @@ def test_the_rate_holds_for_a_metric_that_overfits(kind):
     assert 0.05 <= rates[5] <= 0.15 and rates[None] > 0.3
 
 
+def test_a_hub_does_not_make_the_ratio_erratic():
+    # Here the folds' ratios differ so much that pooling them as they are gives 44%.
+    gaps = np.abs(np.arange(500) - np.arange(500)[:, None])
+    X = np.random.default_rng(104).normal(size=(700, 500))
+    X = X @ np.linalg.cholesky(0.8**gaps).T
+    assert 0.04 < false_alarms(NNRatio(metric=SparseLogDet()), X[:200], X[200:]) < 0.2
+
+
 @each_detector
 @each_metric
 def test_ties_do_not_raise_the_rate(kind, metric):
