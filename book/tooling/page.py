@@ -20,6 +20,10 @@ def prepare(notebook: NotebookNode) -> None:
     """Restore the MyST roles, box the exercises, fold the solutions, number figures."""
     for cell in code_cells(notebook):
         cell.outputs = _figures(cell.outputs)
+        for output in cell.outputs:
+            if "scrapbook" in output.get("metadata", {}):
+                # Glue evaluates its text, which would turn 0.90 into 0.9.
+                output.data = {kind: repr(text) for kind, text in output.data.items()}
     cells, in_solution = [], False
     for cell in notebook.cells:
         if cell.cell_type == "markdown":

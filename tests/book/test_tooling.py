@@ -19,9 +19,10 @@ It is {glue:text}`answer`, by {eq}`one-sum` {cite:p}`tax2004`.
 $$
 a + b
 $$ (one-sum)"""
-CODE = """from myst_nb.ext.glue import glue
+CODE = """from IPython.display import Pretty
+from myst_nb.ext.glue import glue
 from mlutils import ANSWER
-glue("answer", ANSWER, display=False)"""
+glue("answer", Pretty(ANSWER), display=False)"""
 TOC = """format: jb-book
 root: book/home
 options: {numbered: true}
@@ -42,7 +43,7 @@ def root(tmp_path):
     for file in ("book/references.bib", "_config.yml", "requirements.txt"):
         shutil.copy(ROOT / file, tmp_path / file)
     (tmp_path / "mlutils").mkdir()
-    (tmp_path / "mlutils/__init__.py").write_text("ANSWER = 41")
+    (tmp_path / "mlutils/__init__.py").write_text("ANSWER = '0.90'")
     (tmp_path / "_toc.yml").write_text(TOC)
     (tmp_path / "book/home.md").write_text(HOME)
     (tmp_path / "notebooks").mkdir()
@@ -70,18 +71,22 @@ def build(root):
     ]
 
 
+def quoted(root):
+    return [page.select_one(".pasted-text").text for page in build(root)]
+
+
 @pytest.mark.toolchain
 def test_a_changed_constant_fails_nbval_and_rebuilds_the_pages_that_quote_it(root):
     nbval = ["-m", "pytest", "--nbval", "--nbval-current-env", "notebooks"]
     run(root, "-m", "book.tooling.refresh")
     text = read(root / "notebooks/01-one.ipynb").cells[0].source
-    assert ">41<" in text and ">(1.1)<" in text and "(Tax and Duin, 2004)" in text
+    assert ">0.90<" in text and ">(1.1)<" in text and "(Tax and Duin, 2004)" in text
     run(root, *nbval)
-    assert [page.select_one(".pasted-text").text for page in build(root)] == ["41"] * 2
+    assert quoted(root) == ["0.90", "0.90"]
 
-    (root / "mlutils/__init__.py").write_text("ANSWER = 420")
+    (root / "mlutils/__init__.py").write_text("ANSWER = '1,000'")
     assert "Cell outputs differ" in run(root, *nbval, status=1)
-    assert [page.select_one(".pasted-text").text for page in build(root)] == ["420"] * 2
+    assert quoted(root) == ["1,000", "1,000"]
 
 
 @pytest.mark.toolchain
