@@ -162,6 +162,13 @@ def test_bad_tables_name_the_argument_and_the_cause(kind):
                     kind().fit(X, Y, **{name: spoil(TARGET)})
 
 
+@each([e for e in ESTIMATORS if takes(e, "X_target") or takes(e, "X_unlabeled")])
+def test_a_second_sample_may_be_wrapped_against_slicing(kind):
+    name = "X_target" if takes(kind, "X_target") else "X_unlabeled"
+    plain, wrapped = (kind().fit(X, Y, **{name: t}) for t in (TARGET, (TARGET,)))
+    assert_same(result(wrapped), result(plain), 1e-12)
+
+
 @each([kind for kind in ESTIMATORS if takes(kind, "X_target")])
 def test_a_missing_target_is_an_error(kind):
     with pytest.raises((TypeError, ValueError), match="X_target"):

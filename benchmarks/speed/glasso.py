@@ -58,6 +58,14 @@ def make_field(lam: float) -> Arrays:
     return {"S": np.corrcoef(images.reshape(300, -1).T), "lam": lam}
 
 
+def make_chain(lam: float) -> Arrays:
+    """Return the correlations of a Markov chain: very sparse, yet one component."""
+    from scipy.signal import lfilter
+
+    noise = np.random.default_rng(0).normal(size=(1000, 784))
+    return {"S": np.corrcoef(lfilter([1], [1, -0.6], noise).T), "lam": lam}
+
+
 def duality_gap(data: Arrays, M: np.ndarray) -> float:
     """Return the gap between M and its inverse clipped to the dual's constraints."""
     S, M = data["S"], (M + M.T) / 2
@@ -155,6 +163,7 @@ PROBLEMS = {
     "digit 9, sparse": partial(make_digit, 9, mu=0.1, lam=1.0),
     "smooth noise, dense": partial(make_field, lam=0.02),
     "smooth noise, sparse": partial(make_field, lam=0.2),
+    "chain, very sparse": partial(make_chain, lam=0.2),
 }
 CASES = [
     *(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -48,3 +48,12 @@ def block_threads(n_blocks: int) -> Iterator[Mapper]:
                     yield pool.map
     finally:
         _limiting.release()
+
+
+def small_matrices(side: int) -> AbstractContextManager[Any]:
+    """Hold BLAS to one thread for a run of operations on matrices of this side.
+
+    NumPy and SciPy each bring their own threads, which spin while they wait. On
+    short calls that alternate between the two, that costs more than threads gain.
+    """
+    return block_threads(1) if side <= 1500 else nullcontext()

@@ -31,6 +31,16 @@ def as_floats(values: ArrayLike, name: str, **options: Any) -> Floats:
         raise kind(f"{name} cannot be used: {error}") from error
 
 
+def unwrap(table: Any) -> Any:
+    """Return the table inside ``(X_target,)``, and anything else as it is.
+
+    Cross-validation slices every fit argument that is as long as X. It leaves a
+    tuple of one table whole, and ``transform_input`` still reaches inside it.
+    """
+    wrapped = isinstance(table, tuple) and len(table) == 1
+    return table[0] if wrapped and np.ndim(table[0]) != 1 else table
+
+
 def check_rows(
     estimator: BaseEstimator,
     X: ArrayLike | None,
@@ -46,6 +56,8 @@ def check_rows(
     """
     if X is None:
         raise ValueError(f"{type(estimator).__name__} needs {name}, but got None.")
+    if name != "X":
+        X = unwrap(X)
     if not reset:
         _check_columns(estimator, X, name)
     rows = as_floats(X, name, ensure_min_samples=min_rows)

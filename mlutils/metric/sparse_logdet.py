@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlutils.core.neighbors import laplacian_scatter, neighbor_graph
 from mlutils.core.pairs import check_pairs
+from mlutils.core.parallel import small_matrices
 from mlutils.core.scaling import Scaling
 from mlutils.core.validation import Floats, Seed, check_number, check_option
 from mlutils.metric.base import MetricLearner
@@ -119,16 +120,17 @@ class SparseLogDet(MetricLearner):
         K = self._graph(Z, similar_pairs)
 
         mu, lam = (None if w == "auto" else float(w) for w in (self.mu, self.lam))
-        if mu is None or lam is None:
-            rng = check_random_state(self.random_state)
-            known = similar_pairs is not None
-            mu, lam = choose_weights(Z, K, base, mu, lam, rng, known)
-        S = base + mu * laplacian_scatter(Z, K)
-        M, _, self.gap_, n_iter = sparse_precision(
-            S, lam, self.tol, max_iter=self.max_iter
-        )
-        self.mu_, self.lam_, self.n_iter_ = mu, lam, max(n_iter, 1)
-        self._set_components(cholesky(M), scaling)
+        with small_matrices(len(base)):
+            if mu is None or lam is None:
+                rng = check_random_state(self.random_state)
+                known = similar_pairs is not None
+                mu, lam = choose_weights(Z, K, base, mu, lam, rng, known)
+            S = base + mu * laplacian_scatter(Z, K)
+            M, _, self.gap_, n_iter = sparse_precision(
+                S, lam, self.tol, max_iter=self.max_iter
+            )
+            self.mu_, self.lam_, self.n_iter_ = mu, lam, max(n_iter, 1)
+            self._set_components(cholesky(M), scaling)
         self._metric = M / np.outer(scaling.scale, scaling.scale)
         return self
 

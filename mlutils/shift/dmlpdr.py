@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
-from mlutils.core.validation import Seed, check_labels, check_number, check_rows
+from mlutils.core.validation import Seed, check_labels, check_number, check_rows, unwrap
 from mlutils.core.weights import flatten
 from mlutils.metric.nca import NCA
 from mlutils.ratio.lsif import LSIF
 from mlutils.ratio.overlap import covered_share
-from mlutils.shift.target import unwrap, warn_if_uncovered
+from mlutils.shift.target import warn_if_uncovered
 
 
 class DMLPDR(NCA):

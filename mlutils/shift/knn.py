@@ -16,13 +16,14 @@ from mlutils.core.validation import (
     check_number,
     check_rows,
     check_width,
+    unwrap,
 )
 from mlutils.core.weights import effective_sample_size, flatten
 from mlutils.metric.nca import NCA
 from mlutils.ratio.overlap import check_overlap, evenly
 from mlutils.shift.diagnosis import diagnose_shift
 from mlutils.shift.report import ShiftReport
-from mlutils.shift.target import unwrap, warn_if_uncovered
+from mlutils.shift.target import warn_if_uncovered
 from mlutils.shift.validation import calibrate, choose, choose_for_each_row, remoteness
 from mlutils.shift.vote import WeightedVote
 

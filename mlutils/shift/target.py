@@ -3,21 +3,10 @@
 import warnings
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.pipeline import Pipeline
-
-
-def unwrap(X_target: Any) -> Any:
-    """Return the table inside ``(X_target,)``, and anything else as it is.
-
-    Cross-validation slices every fit argument that is as long as X. It leaves a
-    tuple of one table whole, and ``transform_input`` still reaches inside it.
-    """
-    wrapped = isinstance(X_target, tuple) and len(X_target) == 1
-    return X_target[0] if wrapped and np.ndim(X_target[0]) != 1 else X_target
 
 
 def warn_if_uncovered(share: float) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from mlutils.core.parallel import small_matrices
 from mlutils.core.validation import (
     MAX_FEATURES,
     Floats,
@@ -102,7 +103,8 @@ def sparse_precision(
         if start is not None:
             cells, units = np.ix_(block, block), np.outer(unit[block], unit[block])
             warm = start.precision[cells] * units, start.covariance[cells] / units
-        part = _solve(*problem, tol * len(block) / len(S), max_iter, warm)
+        with small_matrices(len(block)):
+            part = _solve(*problem, tol * len(block) / len(S), max_iter, warm)
         _place(M, part.precision, block, 1 / unit[block])
         _place(W, part.covariance, block, unit[block])
         gap, n_iter = gap + part.gap, max(n_iter, part.n_iter)
