@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mlutils.core.parallel import row_blocks, small_matrices
+from mlutils.core.parallel import row_blocks
 from mlutils.core.scaling import Scaling
 from mlutils.core.validation import Floats, Seed, check_option, check_rows
 from mlutils.ratio.overlap import check_overlap
@@ -45,8 +45,7 @@ class RatioEstimator(BaseEstimator):
         for rows in shuffled:
             for block in row_blocks(*rows.shape):
                 rows[block] = self._scaling.apply(rows[block], self._clip)
-        with small_matrices(source.shape[1]):
-            weights = self._fit(*shuffled)
+        weights = self._fit(*shuffled)
         self.weights_ = np.empty(len(source))
         self.weights_[order] = weights / weights.mean()
         return self

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from mlutils.core.distances import gaussian_kernel, squared_distances
-from mlutils.core.parallel import row_blocks
+from mlutils.core.parallel import row_blocks, small_matrices
 from mlutils.core.validation import Floats, Seed
 from mlutils.ratio.base import RatioEstimator
 from mlutils.ratio.kernel import typical_distance
@@ -111,7 +111,8 @@ class ClassifierRatio(RatioEstimator):
             if isinstance(extra, float):
                 # Columns of zeros silence the bases centred on held-out rows.
                 F[:, : len(self._centers)][:, fold] = 0
-            models.append((clone(classifier).fit(F, is_target), len(P) / len(Q)))
+            with small_matrices(F.shape[1]):
+                models.append((clone(classifier).fit(F, is_target), len(P) / len(Q)))
             for ratio, table in zip(ratios, tables, strict=True):
                 ratio[fold] = _odds(*models[-1], table[fold])
         return models, ratios[0], ratios[1]

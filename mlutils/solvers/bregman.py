@@ -8,6 +8,7 @@ from numba import njit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from mlutils.core.parallel import small_matrices
 from mlutils.core.validation import Floats, Indices, Seed
 
 # Pairs whose rank-one updates reach M together, as one matrix product.
@@ -41,16 +42,17 @@ def bregman_projections(
     rng = check_random_state(random_state)
     M, duals = np.eye(V.shape[1]), np.zeros(len(V))
     n_iter = 0
-    while True:
-        # Alike pairs undo each other's work sweep after sweep in a fixed order.
-        _sweep(M, duals, V, signs, bounds, float(gamma), rng.permutation(len(V)))
-        n_iter += 1
-        objective = pair_objective(M, V, signs, bounds, gamma)
-        slack_part = np.log1p(-signs * duals * bounds / gamma).sum()
-        dual = gamma * slack_part - np.linalg.slogdet(M)[1]
-        gap = max(objective - dual, 0.0) / (1 + objective)
-        if gap <= tol or n_iter == max_iter:
-            break
+    with small_matrices(len(M)):
+        while True:
+            # Alike pairs undo each other's work sweep after sweep in a fixed order.
+            _sweep(M, duals, V, signs, bounds, float(gamma), rng.permutation(len(V)))
+            n_iter += 1
+            objective = pair_objective(M, V, signs, bounds, gamma)
+            slack_part = np.log1p(-signs * duals * bounds / gamma).sum()
+            dual = gamma * slack_part - np.linalg.slogdet(M)[1]
+            gap = max(objective - dual, 0.0) / (1 + objective)
+            if gap <= tol or n_iter == max_iter:
+                break
     if not gap <= tol:
         warnings.warn(
             f"ITML stopped after {max_iter} sweeps at a duality gap of {gap:.1e}. "

@@ -19,7 +19,7 @@ def mixture_shares(
     its maximum, g being its gradient; the iteration stops when that is under `tol`.
     """
     n, b = F.shape
-    shares, scaled = np.full(b, 1 / b), np.empty_like(F)
+    shares = np.full(b, 1 / b)
     for _ in range(max_iter):
         # An EM step is cheap, and at once revives a row that Newton has starved.
         shares *= (1 / (F @ (shares / mass))) @ F / (n * mass)
@@ -27,10 +27,14 @@ def mixture_shares(
         gradient = inverse @ F / (n * mass)
         if np.log(gradient.max()) <= tol:
             return shares
-        np.einsum("rb,r->rb", F, inverse, out=scaled)
-        hessian = scaled.T @ scaled / np.outer(n * mass, mass) + 1e-12 * np.eye(b)
-        step = nonnegative_qp(hessian, 2 * gradient - 1).solution - shares
-        change, slope = scaled @ (step / mass), (gradient - 1) @ step
+        # A component at zero that does not want to grow sits this step out.
+        free = np.flatnonzero((shares > 0) | (gradient > 1))
+        scaled = (F if len(free) == b else F.take(free, axis=1)) * inverse[:, None]
+        hessian = scaled.T @ scaled / np.outer(n * mass[free], mass[free])
+        hessian += 1e-12 * np.eye(len(free))
+        step = -shares
+        step[free] += nonnegative_qp(hessian, 2 * gradient[free] - 1).solution
+        change, slope = scaled @ (step / mass)[free], (gradient - 1) @ step
         size = min(1, 0.99 / max(-change.min(), 0.5))
         while np.log1p(size * change).mean() - size * step.sum() < size * slope / 100:
             size /= 2
