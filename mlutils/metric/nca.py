@@ -21,7 +21,7 @@ from mlutils.core.validation import (
 )
 from mlutils.metric.base import MetricLearner
 from mlutils.solvers.nca import OBJECTIVES, NCAProblem
-from mlutils.solvers.nca_fit import maximize_nca, whitened_start
+from mlutils.solvers.nca_fit import automatic_start, maximize_nca
 
 _EXACT_UP_TO, _BATCH_SIZE = 12_000, 4_000
 
@@ -49,8 +49,9 @@ class NCA(MetricLearner):
         Make the result independent of each column's unit and offset.
     init : {"auto", "identity"} or array-like, default="auto"
         The start. "auto" whitens the shrunken scatter within classes, and at low
-        rank keeps the most useful directions. "identity" is Euclidean distance on
-        the (rescaled) first `n_components` columns. An array is in the units of X.
+        rank keeps the most useful directions, or the principal components if those
+        classify clearly better. "identity" is Euclidean distance on the (rescaled)
+        first `n_components` columns. An array is in the units of X.
     weight_on : {"both", "anchors", "neighbors"}, default="both"
         Where `sample_weight` enters the objective.
     batch_size : int, "auto" or None, default="auto"
@@ -187,7 +188,7 @@ class NCA(MetricLearner):
         if isinstance(self.init, str):
             check_option("init", self.init, ["auto", "identity"])
             if self.init == "auto":
-                return whitened_start(problem, rank)
+                return automatic_start(problem, rank)
             return np.eye(rank, d), np.eye(d)
         start = as_floats(self.init, "init")
         if start.shape != (self.n_components or len(start), d):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
+from mlutils.core.neighbors import nearest
 from mlutils.core.parallel import block_threads
 from mlutils.core.validation import Floats
 from mlutils.core.weights import effective_sample_size
@@ -27,12 +28,14 @@ class NCASolution(NamedTuple):
     converged: bool
 
 
-def whitened_start(problem: NCAProblem, rank: int) -> tuple[Floats, Floats]:
-    """Return a start A₀ = PB, where P has orthonormal rows, and the d × d map B.
+def automatic_start(problem: NCAProblem, rank: int) -> tuple[Floats, Floats]:
+    """Return a start A₀, and the d × d map B against which changes are measured.
 
     B whitens the scatter within classes, shrunk towards the identity, the more so
-    the fewer rows there are for each feature. P keeps the directions that the
+    the fewer rows there are for each feature. A₀ keeps the directions that the
     objective would most like to stretch, which need not separate the class means.
+    If plain principal components give clearly fewer leave-one-out errors (by three
+    standard errors), they are the start instead, and B is a multiple of I.
     """
     X, w = problem.X, problem.weights / problem.weights.sum()
     d = X.shape[1]
@@ -50,12 +53,28 @@ def whitened_start(problem: NCAProblem, rank: int) -> tuple[Floats, Floats]:
     B *= np.sqrt(_SPREAD / (2 * np.vdot(B @ total, B)))
     if rank == d:
         return B, B
-    total = B @ total @ B
     stretch = problem.evaluate(B)[1] @ B / problem.weights.sum()
     # Among directions that are equally useless, prefer those in which rows differ.
-    P = np.linalg.eigh(stretch + 0.05 * total)[1][:, : -rank - 1 : -1].T
-    B *= np.sqrt(_SPREAD / (2 * np.vdot(P @ total, P) or _SPREAD))
-    return P @ B, B
+    whitened = _leading(stretch + 0.05 * B @ total @ B, B, total, rank)
+    principal = _leading(total, np.eye(d), total, rank)
+    hits = [
+        codes[nearest(X @ A.T, 1)[1][:, 0]] == codes for A, _ in (whitened, principal)
+    ]
+    # On images, whitening can drown the few strong directions in many weak ones.
+    gains = w * np.subtract(hits[1], hits[0], dtype=float)
+    if gains.sum() <= 3 * np.linalg.norm(gains):
+        return whitened
+    # A start that has proved itself without labels is held more firmly.
+    return principal[0], principal[1] / 3
+
+
+def _leading(
+    merit: Floats, B: Floats, total: Floats, rank: int
+) -> tuple[Floats, Floats]:
+    """Return PB and B, sized anew, where P holds the top eigenvectors of `merit`."""
+    A = np.linalg.eigh(merit)[1][:, : -rank - 1 : -1].T @ B
+    size = np.sqrt(_SPREAD / (2 * np.vdot(A @ total, A) or _SPREAD))
+    return size * A, size * B
 
 
 def _scatter(X: Floats, w: Floats) -> Floats:

@@ -5,11 +5,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_iris, load_wine, make_circles, make_classification
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier, NeighborhoodComponentsAnalysis
 from threadpoolctl import threadpool_limits
 
 from mlutils import NCA
+from mlutils.datasets import load_mnist
 from mlutils.solvers import nca_objective
 
 WINE = load_wine(return_X_y=True)
@@ -47,6 +49,14 @@ def test_low_rank_finds_classes_that_share_their_mean():
     X, y = make_circles(400, noise=0.08, factor=0.5, random_state=1)
     X = np.column_stack([np.random.default_rng(1).uniform(-1, 1, (400, 6)), X])
     assert held_out_error(NCA(2), X, y) < 0.05
+
+
+def test_low_rank_on_images_is_no_worse_than_principal_components():
+    mnist = load_mnist()
+    X, y = mnist.data[::5], mnist.target[::5]
+    assert held_out_error(NCA(32), X, y) <= held_out_error(
+        PCA(32, random_state=0), X, y
+    )
 
 
 def test_one_wild_value_does_not_cost_its_column():
