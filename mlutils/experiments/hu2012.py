@@ -189,7 +189,7 @@ def shortfall(results: pd.DataFrame, method: str, rival: str, by: str) -> pd.Dat
     """Return a rival's AUC minus a method's: negative where the method is better.
 
     `by` is "task", "detector", or "cell" for both. The result is as that of
-    `paired_difference`, with the sign that `lv2013.verdict` expects.
+    `paired_difference`, with the sign that `verdict` expects.
 
     Examples
     --------

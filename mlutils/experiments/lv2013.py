@@ -209,41 +209,6 @@ def learn_map(learner: BaseEstimator, X: Floats, y: Indices, split: Split) -> Fl
     return learner.fit(X[split.train], y[split.train], **unlabeled).transform(X)
 
 
-def outcomes(differences: pd.DataFrame) -> pd.Series:
-    """Judge differences that a claim says are negative, by their intervals.
-
-    Examples
-    --------
-    >>> outcomes(pd.DataFrame({"low": [-3, -1, 1], "high": [-1, 1, 3]})).tolist()
-    ['for', 'open', 'against']
-    """
-    sides = [differences["high"] < 0, differences["low"] > 0]
-    return pd.Series(np.select(sides, ["for", "against"], "open"), differences.index)
-
-
-def verdict(differences: pd.DataFrame, *other_parts: pd.DataFrame) -> str:
-    """Give a verdict on a claim that all these differences are negative.
-
-    It is "Replicated" if at least three quarters of the intervals lie below zero and
-    none above; otherwise "Partly" if at least a third lie below, and more below than
-    above; and otherwise "Not replicated". A claim in several parts is "Partly"
-    unless they all get the same verdict.
-
-    Examples
-    --------
-    >>> verdict(pd.DataFrame({"low": [-3, -1], "high": [-1, 1]}))
-    'Partly'
-    """
-    if other_parts:
-        verdicts = {verdict(part) for part in (differences, *other_parts)}
-        return verdicts.pop() if len(verdicts) == 1 else "Partly"
-    found = outcomes(differences)
-    share, against = (found == "for").mean(), (found == "against").mean()
-    if share >= 3 / 4 and against == 0:
-        return "Replicated"
-    return "Partly" if share >= 1 / 3 and share > against else "Not replicated"
-
-
 def against_best_rival(results: pd.DataFrame, by: str) -> pd.DataFrame:
     """Subtract from DML-PDR's error that of the best other method in each group.
 

@@ -1,7 +1,8 @@
-"""Means and paired differences over repeats, with Student intervals."""
+"""Means and paired differences over repeats, their intervals, and verdicts."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -100,3 +101,38 @@ def paired_difference(
         raise ValueError(f"Some repeats have no result for the baseline {baseline!r}.")
     pairs[value] -= pairs[f"{value}_baseline"]
     return mean_interval(pairs, value, [*groups, method], level)
+
+
+def outcomes(differences: pd.DataFrame) -> pd.Series:
+    """Judge differences that a claim says are negative, by their intervals.
+
+    Examples
+    --------
+    >>> outcomes(pd.DataFrame({"low": [-3, -1, 1], "high": [-1, 1, 3]})).tolist()
+    ['for', 'open', 'against']
+    """
+    sides = [differences["high"] < 0, differences["low"] > 0]
+    return pd.Series(np.select(sides, ["for", "against"], "open"), differences.index)
+
+
+def verdict(differences: pd.DataFrame, *other_parts: pd.DataFrame) -> str:
+    """Give a verdict on a claim that all these differences are negative.
+
+    It is "Replicated" if at least three quarters of the intervals lie below zero and
+    none above; otherwise "Partly" if at least a third lie below, and more below than
+    above; and otherwise "Not replicated". A claim in several parts is "Partly"
+    unless they all get the same verdict.
+
+    Examples
+    --------
+    >>> verdict(pd.DataFrame({"low": [-3, -1], "high": [-1, 1]}))
+    'Partly'
+    """
+    if other_parts:
+        verdicts = {verdict(part) for part in (differences, *other_parts)}
+        return verdicts.pop() if len(verdicts) == 1 else "Partly"
+    found = outcomes(differences)
+    share, against = (found == "for").mean(), (found == "against").mean()
+    if share >= 3 / 4 and against == 0:
+        return "Replicated"
+    return "Partly" if share >= 1 / 3 and share > against else "Not replicated"

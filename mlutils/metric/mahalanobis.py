@@ -12,16 +12,16 @@ from mlutils.metric.base import MetricLearner
 
 
 class Mahalanobis(MetricLearner):
-    """The metric M = ((1 − s) Σ + s (tr Σ / d) I)⁻¹ for a covariance Σ.
+    """The metric M = ((1 − ρ) Σ + ρ (tr Σ / d) I)⁻¹ for a covariance Σ.
 
     Σ is the mean outer product of the centred rows. With few rows its small
-    eigenvalues are mostly noise, which the inverse magnifies; the shrinkage s pulls
+    eigenvalues are mostly noise, which the inverse magnifies; the shrinkage ρ pulls
     them towards their mean.
 
     Parameters
     ----------
     shrinkage : float in [0, 1] or "auto", default="auto"
-        The weight s; "auto" is Ledoit and Wolf's estimate. At 0, M is the
+        The weight ρ; "auto" is Ledoit and Wolf's estimate. At 0, M is the
         pseudo-inverse of Σ, which ignores every direction in which the training
         rows do not vary.
     rescale : bool, default=True

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -82,25 +81,3 @@ def test_the_default_euclidean_only_rescales():
     split = lv.uci_split(wine.target, 0)
     Z = lv.learn_map(lv.default_learner("Euclidean"), wine.data, wine.target, split)
     np.testing.assert_allclose(Z, Scaling.fit(wine.data[split.train]).apply(wine.data))
-
-
-@pytest.mark.parametrize(
-    ("means", "expected"),
-    [
-        ([-2, -2, -2, 0], "Replicated"),
-        ([-2, -2, -2, 2], "Partly"),
-        ([-2, 0, 0], "Partly"),
-        ([-2, 0, 0, 0], "Not replicated"),
-        ([-2, 2], "Not replicated"),
-    ],
-)
-def test_verdicts(means, expected):
-    means = np.array(means)
-    assert lv.verdict(pd.DataFrame({"low": means - 1, "high": means + 1})) == expected
-
-
-def test_a_claim_in_parts_needs_them_all():
-    holds, fails = (pd.DataFrame({"low": [m - 1], "high": [m + 1]}) for m in (-2, 2))
-    assert lv.verdict(holds, holds) == "Replicated"
-    assert lv.verdict(holds, fails) == "Partly"
-    assert lv.verdict(fails, fails) == "Not replicated"

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from mlutils.experiments import mean_interval, paired_difference
+from mlutils.experiments import mean_interval, paired_difference, verdict
 
 A, B = np.random.default_rng(0).normal(size=(2, 12))
 RESULTS = pd.DataFrame(
@@ -31,3 +31,25 @@ def test_intervals_match_scipy_whatever_the_row_order():
 def test_broken_pairs_are_refused(results, message):
     with pytest.raises(ValueError, match=message):
         paired_difference(results, "v", baseline="a")
+
+
+@pytest.mark.parametrize(
+    ("means", "expected"),
+    [
+        ([-2, -2, -2, 0], "Replicated"),
+        ([-2, -2, -2, 2], "Partly"),
+        ([-2, 0, 0], "Partly"),
+        ([-2, 0, 0, 0], "Not replicated"),
+        ([-2, 2], "Not replicated"),
+    ],
+)
+def test_verdicts(means, expected):
+    means = np.array(means)
+    assert verdict(pd.DataFrame({"low": means - 1, "high": means + 1})) == expected
+
+
+def test_a_claim_in_parts_needs_them_all():
+    holds, fails = (pd.DataFrame({"low": [m - 1], "high": [m + 1]}) for m in (-2, 2))
+    assert verdict(holds, holds) == "Replicated"
+    assert verdict(holds, fails) == "Partly"
+    assert verdict(fails, fails) == "Not replicated"
