@@ -1,6 +1,7 @@
 """The weighted NCA objective and its gradient, in row blocks and the log domain."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -136,7 +137,7 @@ def _couplings(
     Class-mates and the other rows each get their own shift before the exponential,
     so log pᵢ stays exact even where pᵢ itself would underflow.
     """
-    real = C.dtype.type
+    real: Any = C.dtype.type
     # Terms below e^floor cannot change a sum, and subnormal ones are very slow.
     floor = real(2 * math.log(np.finfo(C.dtype).eps))
     value = 0.0
