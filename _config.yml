@@ -1,4 +1,4 @@
-title: Distances You Can Learn
+title: Learning Distances
 author: The mlutils authors
 copyright: "2027"
 only_build_toc_files: true

@@ -162,6 +162,7 @@ class NCA(MetricLearner):
         check_number("n_components", self.n_components, 1, d, integer=True, also=[None])
         check_option("objective", self.objective, OBJECTIVES)
         check_number("alpha", self.alpha, 0, also=["auto"])
+        check_option("rescale", self.rescale, [True, False])
         check_option("weight_on", self.weight_on, ["both", "anchors", "neighbors"])
         check_number(
             "batch_size", self.batch_size, 4, integer=True, also=["auto", None]

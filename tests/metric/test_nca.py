@@ -167,6 +167,7 @@ def test_iteration_limit_warns():
         {"init": "pca"},
         {"init": np.eye(3)},
         {"init": np.zeros((2, 13))},
+        {"rescale": "no"},
         {"batch_size": 1},
         {"weight_on": "vote"},
     ],
