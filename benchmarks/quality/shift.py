@@ -6,7 +6,6 @@ Accuracies, gains and errors are in per cent, and shares between 0 and 1.
 
 import warnings
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from mlutils.shift.vote import WeightedVote
 
 COMMAND = "python -m benchmarks.quality.shift"
 STRENGTH = 1.5
-LOADERS = {"digits": cache(load_digits), "Corel": cache(load_corel)}
+LOADERS = {"digits": load_digits, "Corel": load_corel}
 
 
 def draw(data: str, rows: int, seed: int) -> Bunch:
