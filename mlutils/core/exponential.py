@@ -11,7 +11,8 @@ Reals = NDArray[np.floating[Any]]
 _TAYLOR = tuple(1 / (32**k * math.factorial(k)) for k in range(9, -1, -1))
 
 
-@njit(cache=True, fastmath=True)
+# Inlined, or a caller rounds one way when fresh and another when loaded from disk.
+@njit(cache=True, fastmath=True, inline="always")
 def exponentiate(values: Reals, top: float, floor: float) -> float:
     """Replace each v by exp(v − top), and return their sum.
 

@@ -144,7 +144,7 @@ class SVDD(Detector):
         return np.concatenate(means)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def _log_sums(logits: Floats, biases: Floats) -> Floats:
     """Return log Σⱼ exp(logitsᵢⱼ + biasesⱼ) for each row, overwriting `logits`."""
     logs = np.empty(len(logits))
