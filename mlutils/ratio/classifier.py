@@ -27,6 +27,13 @@ _MAX_ROWS = 50_000
 _DOUBT = 1e-6
 
 
+def _logistic(C: float) -> LogisticRegression:
+    model = LogisticRegression(max_iter=1000)
+    # scikit-learn 1.10 replaces C by its inverse, alpha.
+    penalty = {"alpha": 1 / C} if "alpha" in model.get_params() else {"C": C}
+    return model.set_params(**penalty)
+
+
 class ClassifierRatio(RatioEstimator):
     """The density ratio (n / n′) P(target | x) / P(source | x), cross-fitted.
 
@@ -79,7 +86,7 @@ class ClassifierRatio(RatioEstimator):
         if self.classifier is None:
             self._unit = typical_distance(source, target)
             options = [
-                (LogisticRegression(C=C, max_iter=1000), extra)
+                (_logistic(C), extra)
                 for extra, penalties in _DEFAULTS.items()
                 for C in penalties
             ]
